@@ -1,0 +1,1 @@
+"""Give a language model tools in a Jupyter notebook."""
