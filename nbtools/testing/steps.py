@@ -1,0 +1,106 @@
+"""The steps that a script is made of."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from .request import Request
+
+
+@dataclass(frozen=True)
+class Call:
+    """`call("add", a=1)` makes one: a tool's name, and its arguments as JSON text."""
+
+    name: str
+    arguments: str
+
+
+def call(name: str, arguments: Mapping[str, Any] | str | None = None, /, **keywords: Any) -> Call:
+    """`call("get_weather", city="Oslo")` has the model call a tool.
+
+    `arguments` may be a dict, or a string that is sent as it is, even if it is broken JSON.
+    """
+    if not isinstance(arguments, str):
+        return Call(name, json.dumps({**(arguments or {}), **keywords}, ensure_ascii=False))
+    if keywords:
+        raise TypeError("Give the arguments as a string or as keywords, not both.")
+    return Call(name, arguments)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`Reply("Checking.", calls=[call("now")], reasoning="I need the time.")` is one reply.
+
+    Attributes:
+        stop: Why the model stopped, if it did not finish naturally.
+        usage: Input, output and cached tokens; input includes cached. Estimated by default.
+        chunk: Characters in each streamed delta.
+        delay: Seconds before the reply starts.
+        pace: Seconds between streamed events.
+        cut: Close the connection after the content, before any stop reason.
+        stall: Go silent after the content, until the client leaves.
+    """
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    reasoning: str = ""
+    stop: Literal["length", "refusal", "pause"] | None = None
+    usage: tuple[int, int, int] | None = None
+    chunk: int = 8
+    delay: float = 0.0
+    pace: float = 0.0
+    cut: bool = False
+    stall: bool = False
+
+    def __post_init__(self) -> None:
+        if self.stop not in (None, "length", "refusal", "pause"):
+            raise ValueError(f"stop is None, 'length', 'refusal' or 'pause', not {self.stop!r}.")
+        if self.chunk < 1:
+            raise ValueError(f"chunk must be at least 1, not {self.chunk}.")
+        if not isinstance(self.calls, Sequence) or not all(isinstance(c, Call) for c in self.calls):
+            raise TypeError(f"calls must be a list of call(...), not {self.calls!r}.")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`Failure(429, headers={"retry-after": "0"})` is an error in the protocol's own shape."""
+
+    status: int
+    message: str = "scripted failure"
+    code: str | None = None
+    param: str | None = None
+    headers: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Raw:
+    """`Raw("<h1>Bad gateway</h1>", "text/html", 502)` is served byte for byte.
+
+    With `chunk`, the body is written that many bytes at a time.
+    """
+
+    body: str | bytes
+    content_type: str = "application/json"
+    status: int = 200
+    headers: Mapping[str, str] | None = None
+    chunk: int | None = None
+
+
+Step: TypeAlias = "str | Call | Sequence[Call] | Reply | Failure | Raw | Callable[[Request], Step]"
+
+
+def resolve(step: Step, request: Request) -> Reply | Failure | Raw:
+    """Run a step's functions and spell out its shorthand."""
+    while callable(step):
+        step = step(request)
+    match step:
+        case Reply() | Failure() | Raw():
+            return step
+        case str():
+            return Reply(step)
+        case Call():
+            return Reply(calls=[step])
+        case list() | tuple():
+            return Reply(calls=step)
+    raise TypeError(f"{step!r} is not a step; use a str, call(...), Reply, Failure or Raw.")
