@@ -156,7 +156,7 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
 def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
     written = whole["usage"]["output_tokens"]
     so_far = whole["usage"] | {"output_tokens": min(written, 1)}
-    opening = whole | {"content": [], "stop_reason": None, "usage": so_far}
+    opening: Json = whole | {"content": [], "stop_reason": None, "usage": so_far}
     yield event("message_start", message=opening)
     yield event("ping")
     calls = iter(reply.calls)
