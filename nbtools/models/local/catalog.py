@@ -1,0 +1,70 @@
+"""What each local name means, and where its file lives."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from nbtools.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Source:
+    """Weights on the Hugging Face hub: a GGUF file, or safetensors to convert."""
+
+    repo: str
+    file: str = "model.safetensors"
+    revision: str = "main"
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model to serve. `source` is where to get it, or the user's own file."""
+
+    name: str
+    source: Source | Path
+    context: int = 16384
+    template: str | None = None
+
+    @property
+    def path(self) -> Path:
+        """The GGUF file. One in the cache exists only once it is complete."""
+        if isinstance(self.source, Path):
+            return self.source
+        cache = os.environ.get("NBTOOLS_CACHE") or platformdirs.user_cache_dir("nbtools", False)
+        return _absolute(cache) / "models" / f"{self.name}.gguf"
+
+
+DEFAULT = Model(
+    "qwen3.5-4b",
+    Source(
+        "unsloth/Qwen3.5-4B-GGUF",
+        "Qwen3.5-4B-Q4_K_M.gguf",
+        "e87f176479d0855a907a41277aca2f8ee7a09523",
+    ),
+)
+# SmolLM2's own chat template ignores tools, so these two get ours.
+FALLBACK = Model(
+    "smollm2-1.7b", Source("HuggingFaceTB/SmolLM2-1.7B-Instruct"), 8192, "smollm2-1.7b.jinja"
+)
+TINY = Model(
+    "smollm2-135m", Source("HuggingFaceTB/SmolLM2-135M-Instruct"), 8192, "smollm2-135m.jinja"
+)
+KNOWN = {f"local/{model.name}": model for model in (DEFAULT, FALLBACK, TINY)}
+
+
+def find(name: str) -> Model:
+    """The model that `local/NAME` or `local/PATH.gguf` names."""
+    lowered = name.lower()
+    if lowered in KNOWN:
+        return KNOWN[lowered]
+    if lowered.startswith("local/") and lowered.endswith(".gguf"):
+        path = _absolute(name[len("local/") :])
+        return Model(path.stem, path)
+    choices = ", ".join(["local", *KNOWN])
+    raise ConfigError(f"Unknown local model {name!r}. Choose {choices} or local/PATH.gguf.")
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))

@@ -1,0 +1,89 @@
+"""Turn SmolLM2's BF16 safetensors into a Q8_0 GGUF file, one tensor at a time."""
+
+import json
+import math
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import LocalTensor, SafetensorsLocal
+from numpy.typing import NDArray
+
+Quant = gguf.GGMLQuantizationType
+
+WEIGHTS = "model.safetensors"
+SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
+
+
+def convert(folder: Path, target: Path, progress: Callable[[float], None]) -> None:
+    """Write the model in `folder` to `target`, reporting the fraction done."""
+    config = json.loads((folder / "config.json").read_bytes())
+    tensors = SafetensorsLocal(folder / WEIGHTS).tensors
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+        _add_sizes(writer, config)
+        _add_vocabulary(writer, folder)
+        for name, tensor in tensors.items():
+            renamed = names.get_name(name, try_suffixes=[".weight"])
+            if renamed is None or tensor.dtype != "BF16":
+                raise ValueError(f"unexpected {tensor.dtype} tensor {name}")
+            quant = _quant(tensor)
+            size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, quant))
+            writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), size, quant)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+
+        done, total = 0, sum(tensor.data_range.size for tensor in tensors.values())
+        for name, tensor in tensors.items():
+            progress(done / total)
+            values = gguf.dequantize(tensor.mmap_bytes(), Quant.BF16).reshape(tensor.shape)
+            if name.endswith("q_proj.weight"):
+                values = _interleave(values, config["num_attention_heads"])
+            elif name.endswith("k_proj.weight"):
+                values = _interleave(values, config["num_key_value_heads"])
+            writer.write_tensor_data(gguf.quantize(values, _quant(tensor)))
+            done += tensor.data_range.size
+
+
+def _quant(tensor: LocalTensor) -> Quant:
+    return Quant.F32 if len(tensor.shape) == 1 else Quant.Q8_0
+
+
+def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
+    """Alternate the two halves of each head's rows: llama.cpp's RoPE rotates adjacent pairs."""
+    return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
+
+
+def _add_sizes(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    ids = tokenizer["model"]["vocab"]
+    tokens = sorted(ids, key=ids.get)
+    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
+    )
+    vocabulary = gguf.SpecialVocab(folder, load_merges=True)
+    vocabulary.add_special_token["bos"] = False
+    vocabulary.add_to_gguf(writer, quiet=True)

@@ -1,0 +1,37 @@
+"""A child's link to the process that started it. `child` is the other side."""
+
+import json
+import os
+import threading
+import time
+from typing import Any
+
+_PROGRESS_SECONDS = 0.3
+
+
+class Parent:
+    """Read the job, send messages, and exit as soon as the parent has gone."""
+
+    def __init__(self) -> None:
+        # Both pipes move to private descriptors: libraries print to stdout, and on Windows a
+        # pending read of stdin blocks the loading of DLLs.
+        self._input = os.fdopen(os.dup(0), "rb", buffering=0)
+        self._output = os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._quiet_until = 0.0
+        self.job: dict[str, Any] = json.loads(self._input.readline())
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def send(self, kind: str, text: str = "") -> None:
+        os.write(self._output, json.dumps({"kind": kind, "text": text}).encode() + b"\n")
+
+    def progress(self, text: str) -> None:
+        """Send a progress line, unless one has only just gone."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _PROGRESS_SECONDS
+            self.send("progress", text)
+
+    def _watch(self) -> None:
+        self._input.read()
+        os._exit(0)
