@@ -1,8 +1,21 @@
 """The exceptions that users see."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nbtools.turn import Turn
+
 
 class Error(Exception):
-    """Base of every error that nbtools raises on purpose."""
+    """Base of every error that nbtools raises on purpose. `turn` is the turn so far, if any."""
+
+    turn: Turn | None = None
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback: the message already names the fix.
+        return [f"{type(self).__name__}: {self}"]
 
 
 class ConfigError(Error, ValueError):
@@ -11,3 +24,58 @@ class ConfigError(Error, ValueError):
 
 class LocalModelError(Error):
     """A local model could not be fetched, converted or started."""
+
+
+class RequestError(Error):
+    """A request failed. `message` is the server's own, and `status` its HTTP status, if any."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        code: str = "",
+        transient: bool = False,
+        wait: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.code = code
+        self.transient = transient
+        self.wait = wait
+
+
+class AuthError(RequestError):
+    """The key is missing or was refused."""
+
+
+class QuotaError(RequestError):
+    """The account has no credit or quota left."""
+
+
+class NotFoundError(RequestError):
+    """The server knows no such model or path."""
+
+
+class ContextError(RequestError):
+    """The chat no longer fits the model's context."""
+
+
+class ModelError(Error):
+    """The model ignored a forced choice twice, or never gave valid structured output."""
+
+
+class RecordError(Error):
+    """A saved turn or notebook cannot be read."""
+
+
+class ReplayError(Error):
+    """A request differs from the saved one, so the saved reply would be stale."""
+
+
+class ToolError(Exception):
+    """raise ToolError("No such city. Try one of: Oslo, Lima.")
+
+    Raised in a tool, it fails the call and gives the model exactly this text.
+    """
