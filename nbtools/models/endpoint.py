@@ -1,0 +1,153 @@
+"""A model's name and a base URL, as people type them, to a URL and a protocol."""
+
+import contextlib
+import ipaddress
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from urllib.parse import SplitResult, parse_qsl, urlsplit
+
+from nbtools import keys, protocols
+from nbtools.errors import ConfigError
+from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
+from nbtools.protocols.base import Protocol, Quirks
+from nbtools.strings import fingerprint, suggest, typed
+
+_VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    model: str
+    """As it is sent."""
+    url: str
+    """Empty for a local model, whose port is known only once it runs."""
+    protocol: Protocol
+    provider: Provider | None = None
+    """The provider whose key variable may go to this host."""
+    quirks: Quirks = frozenset()
+
+    @cached_property
+    def site(self) -> str:
+        """What a key or a header is bound to."""
+        return _site(urlsplit(self.url)) if self.url else "local"
+
+    @cached_property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2] if self.url else "local"
+
+    @cached_property
+    def origin(self) -> str:
+        """What reasoning is bound to. Behind a gateway, another model is another server."""
+        return fingerprint(self.site, urlsplit(self.url).path, self.protocol.name, self.model)
+
+    def __repr__(self) -> str:
+        return f"<Endpoint {self.model} at {self.host}, {self.protocol.name}>"
+
+
+def is_local(model: str) -> bool:
+    return typed(model).partition("/")[0].lower() == "local"
+
+
+def provider_named(model: str) -> Provider | None:
+    prefix, slash, _ = typed(model).partition("/")
+    return PROVIDERS.get(prefix.lower()) if slash else None
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def resolve(model: str, base_url: str | None = None, protocol: str | None = None) -> Endpoint:
+    chosen = protocols.named(protocol) if protocol else None
+    if not model.strip():
+        raise ConfigError("The model's name is empty.")
+    if not base_url and is_local(model):
+        chosen = chosen or protocols.named("chat")
+        return Endpoint(model.strip(), "", chosen, quirks=frozenset({*LLAMA_CPP, "no_images"}))
+    model, provider = typed(model), None
+    if not base_url:
+        provider, model = _provider_of(model)
+        base_url = provider.moved_to or provider.base
+        if not base_url:
+            raise ConfigError(f"Set {provider.base_variable} to your resource's URL.")
+    url = _parsed(base_url)
+    if url.hostname == "api.openai.com" or provider is None:
+        provider = _provider_at(_site(url))
+    # What a provider's own host does says nothing of a gateway in its BASE_URL variable.
+    at_home = provider is not None and (
+        not provider.base or _site(url) == _site(urlsplit(provider.base)) or not provider.needs_key
+    )
+
+    path = url.path.rstrip("/")
+    spelled = next((p for p in protocols.PROTOCOLS.values() if path.lower().endswith(p.path)), None)
+    if spelled:
+        path = path[: -len(spelled.path)]
+    elif not _VERSION.search(path):
+        path += "/openai/v1" if provider is PROVIDERS["azure"] and not path else "/v1"
+    if provider and (at_home or provider.protocol == "messages") and provider.protocol != "chat":
+        usual = provider.protocol
+    else:
+        usual = "messages" if model.lower().startswith("claude-") else "chat"
+    chosen = chosen or spelled or protocols.named(usual)
+    quirks = frozenset(provider.quirks if provider and at_home else ())
+    whole = url._replace(path=path + chosen.path, fragment="").geturl()
+    return Endpoint(model, whole, chosen, provider, quirks)
+
+
+def _provider_of(model: str) -> tuple[Provider, str]:
+    prefix, slash, rest = model.partition("/")
+    if provider := provider_named(model):
+        if not rest.strip():
+            raise ConfigError(f"Name a model after {prefix}/.")
+        return provider, rest.strip()
+    if model.lower().startswith("claude-"):
+        return PROVIDERS["anthropic"], model
+    if slash and not PROVIDERS["openai"].moved_to:
+        raise ConfigError(
+            f"There is no provider {prefix!r}.{suggest(prefix, [*PROVIDERS, 'local'])} "
+            f"Give a base URL, or use one of: {', '.join(PROVIDERS)}."
+        )
+    return PROVIDERS["openai"], model
+
+
+def _provider_at(site: str) -> Provider | None:
+    for provider in PROVIDERS.values():
+        if provider.base and _site(urlsplit(provider.base)) == site:
+            return provider
+    for provider in PROVIDERS.values():
+        with contextlib.suppress(ConfigError):
+            if provider.moved_to and _site(_parsed(provider.moved_to)) == site:
+                return provider
+    return None
+
+
+def _parsed(base_url: str) -> SplitResult:
+    text = typed(base_url).strip("\"'<>").strip()
+    try:
+        if "://" not in text:
+            local = is_loopback(urlsplit(f"//{text}").hostname or "")
+            text = f"{'http' if local else 'https'}://{text}"
+        url = urlsplit(text)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\s\x00-\x1f]", text):
+        # The text is not repeated: it may be a key pasted into the wrong place.
+        raise ConfigError("The base URL is not valid; it should look like https://host/v1.")
+    for secret in secrets_in(text):
+        keys.remember(secret)
+    return url
+
+
+def secrets_in(url: str) -> list[str]:
+    parts = urlsplit(url)
+    found = [value for name, value in parse_qsl(parts.query) if "version" not in name]
+    return [*found, parts.password] if parts.password else found
+
+
+def _site(url: SplitResult) -> str:
+    return f"{url.scheme}://{url.hostname}:{url.port or (443 if url.scheme == 'https' else 80)}"
