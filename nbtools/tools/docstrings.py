@@ -1,0 +1,44 @@
+"""A docstring to a tool's description and those of its parameters."""
+
+import inspect
+import re
+import textwrap
+from dataclasses import dataclass, field
+
+_HEADINGS = {"参数": "Args", "返回": "Returns", "返回值": "Returns"}
+_HEADING = re.compile(r"^(Args|Returns|参数|返回值?) *[:：] *$", re.MULTILINE)
+_WIDE_COLON = re.compile(r"^([ \t]+\w+(?: *\([^)\n]*\))?) *： *", re.MULTILINE)
+
+
+@dataclass
+class Docs:
+    description: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
+
+
+def read(docstring: str | None) -> Docs:
+    text = inspect.cleandoc(docstring or "")
+    if "\n" not in text and ":param" not in text:
+        return Docs(text)
+    import docstring_parser
+
+    text = _HEADING.sub(lambda match: f"{_HEADINGS.get(match[1], match[1])}:", text)
+    text = _WIDE_COLON.sub(r"\1: ", text)
+    first, _, rest = text.partition("\n")
+    if first == "Args:" and not rest.startswith(" "):
+        # On the docstring's first line, the heading has lost the indentation of its items.
+        text = f"{first}\n{textwrap.indent(rest, '    ')}"
+    try:
+        parsed = docstring_parser.parse(f"\n{text}")
+    except (docstring_parser.ParseError, ValueError, IndexError):
+        return Docs(text)
+    paragraphs = [(parsed.description or "").strip()]
+    for section in parsed.meta:
+        if section.description and not isinstance(section, docstring_parser.DocstringParam):
+            paragraphs.append(f"{section.args[0].capitalize()}: {section.description.strip()}")
+    return Docs(
+        "\n\n".join(filter(None, paragraphs)),
+        {p.arg_name: " ".join(p.description.split()) for p in parsed.params if p.description},
+        {p.arg_name: p.type_name for p in parsed.params if p.type_name},
+    )
