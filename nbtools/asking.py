@@ -1,0 +1,96 @@
+"""What stays the same across the turns of one request to a chat, and the start of each turn."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nbtools import host, keys, loop
+from nbtools.errors import ConfigError
+from nbtools.models import access
+from nbtools.models.remote import Link, Remote, Sending
+from nbtools.strings import fingerprint, mend, suggest, typed
+from nbtools.threads import Home
+from nbtools.tools import results
+from nbtools.tools.names import Names
+from nbtools.tools.runner import Approve, Runner
+from nbtools.tools.tool import Tool
+from nbtools.turn import Round, Setup, Turn
+
+VARIABLE_CHARACTERS = 4000
+Reply = Callable[[Round], None]
+
+
+@dataclass(repr=False)
+class Plan:
+    """A chat's settings, checked and frozen."""
+
+    link: Callable[[], Link]
+    """Called only when a model is needed, which in a replay may be never."""
+    sending: Sending
+    setup: Setup
+    tools: Sequence[Tool]
+    choice: str
+    max_rounds: int
+    approve: Approve
+    counts: dict[str, int]
+    objects: dict[str, object] = field(default_factory=dict)
+    attached: str = ""
+
+    def attach(self, variables: Mapping[str, object]) -> None:
+        access.remember_environment()
+        self.objects = dict(variables)
+        self.attached = "\n\n".join(
+            f"{name}: {results.describe(value, VARIABLE_CHARACTERS).text}"
+            for name, value in variables.items()
+        )
+
+    def turn(self, prompt: object, history: Sequence[Turn], chat: str) -> Turn:
+        if not isinstance(prompt, str):
+            raise ConfigError(f"The question must be text, not {type(prompt).__name__}.")
+        if not prompt.strip():
+            raise ConfigError("The question is empty.")
+        turn = Turn(
+            keys.blank(mend(prompt)), self.attached, list(self.objects), self.setup, chat=chat,
+            parent=history[-1].id if history else None,
+            history=fingerprint(*filter(None, (earlier.digest for earlier in history))),
+        )  # fmt: skip
+        turn.objects = dict(self.objects)
+        return turn
+
+    def run(
+        self, turn: Turn, history: Sequence[Turn], home: Home,
+        through: Callable[[Turn, Reply], Reply] | None = None,
+    ) -> Turn:  # fmt: skip
+        """`through` may stand between the loop and the model, as a replay does."""
+        turns = [*history, turn]
+        remote: Remote | None = None
+
+        def ask(round: Round) -> None:
+            nonlocal remote
+            remote = remote or Remote(self.link(), self.sending, turns, home)
+            remote.reply(round)
+
+        publisher = getattr(host.shell(), "display_pub", None)
+        runner = Runner(turn, self.tools, Names(turns, self.counts), home, self.approve, publisher)
+        reply = through(turn, ask) if through else ask
+        loop.run(turn, reply, runner, home, self.choice, self.max_rounds)
+        return turn
+
+
+def wire_choice(choice: str, tools: Sequence[Tool], structured: bool) -> str:
+    """A choice as the user typed it, to a mode or the name under which its tool is offered."""
+    offered = {tool.name: tool.definition.name for tool in tools}
+    mode = typed(str(choice)).lower()
+    if choice not in ("auto", "none", "required") and typed(str(choice)) in offered:
+        return offered[typed(choice)]
+    mode = "required" if mode == "any" else mode
+    if mode not in ("auto", "none", "required"):
+        options = ["auto", "none", "required", *offered]
+        raise ConfigError(
+            f"The choice {choice} is not one of: {', '.join(options)}."
+            + suggest(str(choice), options)
+        )
+    if mode == "required" and not tools:
+        raise ConfigError("The choice is required, but there are no tools to call.")
+    if mode == "none" and structured:
+        raise ConfigError("Structured output comes through a tool, so the choice cannot be none.")
+    return mode

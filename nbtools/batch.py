@@ -1,0 +1,211 @@
+"""Many independent turns at once, on workers that send their errands to the caller's thread."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from nbtools.asking import Plan
+from nbtools.errors import AuthError, ConfigError, Error, LocalModelError, NotFoundError, QuotaError
+from nbtools.models.throttle import Throttle
+from nbtools.threads import POLL, Errand, Home, spawn, uninterrupted
+from nbtools.tools.loaded import is_a
+from nbtools.turn import Json, Turn, Usage, new_id
+
+MOST_WORKERS = 512
+# These would fail every row alike.
+_FATAL = (AuthError, QuotaError, NotFoundError, ConfigError, LocalModelError)
+
+
+class Batch(list[Turn]):
+    """turns.to_frame()
+
+    The turns of a `map`, in the order of its prompts. A row that was never asked is `interrupted`.
+    """
+
+    def __init__(self, prompts: list[Any], labels: Any, key: object) -> None:
+        super().__init__()
+        self.stopped = False
+        """An Interrupt, or an error that no row could escape, ended it early."""
+        self._prompts, self._labels, self._key = prompts, labels, key
+        self._counts = {"total": len(prompts), "done": 0, "failed": 0, "kept": 0, "tokens": 0}
+
+    @property
+    def usage(self) -> Usage:
+        return sum((turn.usage for turn in self), Usage())
+
+    def progress(self) -> dict[str, int]:
+        return dict(self._counts)
+
+    def to_frame(self) -> Any:
+        """A pandas frame: the value's fields (or `text`), then status, error and tokens."""
+        try:
+            import pandas
+        except ImportError:
+            raise ConfigError("to_frame needs pandas: pip install pandas") from None
+        values = [_columns(turn) for turn in self]
+        names = list({name: None for row in values for name in row})
+        frame = pandas.DataFrame(values, columns=names, index=self._labels)
+        for name in names:
+            # With a row missing, pandas would turn integers into floats and round large ones.
+            if {type(row.get(name)) for row in values} == {int, type(None)}:
+                frame[name] = pandas.array([row.get(name) for row in values])
+        usages = [turn.usage for turn in self]
+        about = {
+            "status": [turn.status for turn in self],
+            "error": [turn.error or None for turn in self],
+            "input_tokens": [usage.input for usage in usages],
+            "output_tokens": [usage.output for usage in usages],
+        }
+        return frame.assign(**{f"turn_{n}" if n in names else n: v for n, v in about.items()})
+
+    def __repr__(self) -> str:
+        done = sum(turn.ended_well for turn in self)
+        return f"<Batch: {done:,} of {len(self):,} done; see .to_frame()>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+def prepare(
+    plan: Plan, prompts: Iterable[Any], concurrency: int, resume: Batch | bool, last: Batch | None
+) -> Batch:
+    """A batch in which each row is either kept from an earlier one or not asked yet."""
+    if isinstance(prompts, str | bytes) or len(getattr(prompts, "shape", ())) > 1:
+        raise ConfigError("map takes a list or a Series of prompts, one for each row.")
+    if not isinstance(concurrency, int) or not 1 <= concurrency <= MOST_WORKERS:
+        raise ConfigError(f"concurrency must be from 1 to {MOST_WORKERS}, not {concurrency!r}.")
+    labels = prompts.index if is_a(prompts, "pandas", "Series") else None  # type: ignore[attr-defined]
+    # Re-running a cell makes new functions of the same code; editing one makes new code.
+    code = [getattr(tool.fn, "__code__", None) for tool in plan.tools]
+    key = (plan.link().endpoint, plan.setup, code, plan.choice, plan.max_rounds, plan.attached)
+    batch = Batch(list(prompts), labels, key)
+    if resume is True:
+        resume = last if last is not None and last.stopped and last._key == key else False
+    good: dict[str, deque[Turn]] = {}
+    if isinstance(resume, Batch):
+        if resume._key[1].answer != plan.setup.answer:  # type: ignore[index]
+            raise ConfigError("The turns to resume were made with another schema.")
+        for prompt, turn in zip(resume._prompts, resume, strict=True):
+            if turn.ended_well:
+                good.setdefault(prompt, deque()).append(turn)
+    for prompt in batch._prompts:
+        if isinstance(prompt, str) and good.get(prompt):
+            batch.append(good[prompt].popleft())
+            batch._counts["kept"] += 1
+            batch._counts["done"] += 1
+        else:
+            batch.append(Turn(str(prompt), status="interrupted", error="This row was not asked."))
+    return batch
+
+
+class Crew:
+    """The workers of one batch. The caller's thread runs their errands and keeps the counts."""
+
+    def __init__(self, batch: Batch, plan: Plan, concurrency: int) -> None:
+        self._batch, self._plan, self._chat = batch, plan, new_id()
+        plan.sending = dataclasses.replace(plan.sending, throttle=Throttle(concurrency))
+        self._waiting = deque(index for index, turn in enumerate(batch) if not turn.ended_well)
+        self._size = min(concurrency, len(self._waiting))
+        self._errands: queue.SimpleQueue[Errand] = queue.SimpleQueue()
+        self._home = Home(self._errands.put)
+        self._working = 0
+        self._reached = False
+        self._fatal: BaseException | None = None
+
+    def run(self, tick: Callable[[], None]) -> None:
+        self._batch.stopped = True
+        try:
+            with self._home.noticing_interrupts():
+                if self._size:
+                    self._plan.link().ready(self._plan.sending.report)
+                for _ in range(self._size):
+                    spawn(self._work)
+                    self._working += 1
+                while self._working and not self._home.stopped:
+                    self._serve()
+                    tick()
+            if self._fatal:
+                raise self._fatal
+            self._home.check()
+        except BaseException:
+            with uninterrupted():
+                self._wind_down()
+            raise
+        self._batch.stopped = False
+
+    def _serve(self) -> None:
+        try:
+            errand = self._errands.get(timeout=POLL)
+        except queue.Empty:
+            return
+        errand()
+
+    def _wind_down(self) -> None:
+        self._home.stop()
+        deadline = time.monotonic() + 0.12
+        while self._working > 0 and time.monotonic() < deadline:
+            with contextlib.suppress(KeyboardInterrupt):  # how an errand declines after a stop
+                self._serve()
+        for turn in self._batch:
+            turn.close("interrupted")
+
+    def _work(self) -> None:
+        try:
+            while not self._home.stopped:
+                try:
+                    index = self._waiting.popleft()
+                except IndexError:
+                    return
+                self._ask(index)
+                self._errands.put(functools.partial(self._count, self._batch[index]))
+        except KeyboardInterrupt:
+            pass
+        except BaseException as error:
+            self._fatal = self._fatal or error
+            self._home.stop()
+        finally:
+            self._errands.put(self._leave)
+
+    def _ask(self, index: int) -> None:
+        batch = self._batch
+        try:
+            batch[index] = turn = self._plan.turn(batch._prompts[index], [], self._chat)
+        except ConfigError as error:
+            batch[index].status, batch[index].error = "failed", str(error)
+            return
+        try:
+            self._plan.run(turn, [], self._home)
+            self._reached = True
+        except _FATAL:
+            raise
+        except Error as error:
+            # A server that has never been reached is not this row's fault either.
+            if getattr(error, "code", "") in ("connect", "certificate") and not self._reached:
+                raise
+
+    def _count(self, turn: Turn) -> None:
+        counts, usage = self._batch._counts, turn.usage
+        counts["done"] += 1
+        counts["failed"] += not turn.ended_well
+        counts["tokens"] += usage.input + usage.output
+
+    def _leave(self) -> None:
+        self._working -= 1
+
+
+def _columns(turn: Turn) -> Json:
+    value = turn.value
+    if not turn.setup.answer:
+        return {"text": turn.text if turn.ended_well else None} if turn.rounds else {}
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict) or is_a(value, "pydantic.main", "BaseModel"):
+        return dict(value)
+    return {"value": value} if turn.ended_well else {}

@@ -1,0 +1,64 @@
+import os
+
+import pytest
+
+from nbtools import Chat
+from nbtools.models import providers, remote
+from nbtools.testing import Provider
+
+PROTOCOLS = ["chat", "messages", "responses"]
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    """No test may pick up a real key or endpoint."""
+    bases = [provider.base_variable for provider in providers.PROVIDERS.values()]
+    for name in (*providers.KEY_VARIABLES, *bases, "NBTOOLS_MODEL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(remote._jitter, "uniform", lambda *_: 0.0)
+
+
+@pytest.fixture
+def provider():
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
+def stream(request):
+    return request.param
+
+
+@pytest.fixture
+def make(provider):
+    """make(*script, tools=[...]) gives a Chat on the strict provider, which must refuse nothing."""
+
+    def chat(*steps, **settings):
+        provider.add(*steps)
+        return Chat("scripted", base_url=provider.url, **settings)
+
+    yield chat
+    assert provider.refusals == []
+
+
+@pytest.fixture
+def kernel(tmp_path, provider):
+    """A real kernel with the extension loaded and the scripted provider chosen."""
+    from kernels import Kernel
+
+    with Kernel(tmp_path) as running:
+        running.ok(f"%load_ext nbtools\n%chat scripted --base-url {provider.url}")
+        yield running
+
+
+def pytest_configure():
+    os.environ.setdefault("MPLBACKEND", "agg")

@@ -1,0 +1,143 @@
+"""Drive a real ipykernel as a front end would, and keep its outputs as a notebook."""
+
+import os
+import queue
+import sys
+import time
+from dataclasses import dataclass, field
+
+import nbformat
+from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpec
+
+from nbtools import record
+
+
+@dataclass
+class Ran:
+    id: str
+    source: str
+    cell: str | None
+    status: str = ""
+    outputs: list = field(default_factory=list)
+    messages: list = field(default_factory=list)
+    prompts: list = field(default_factory=list)
+
+    def form(self, mime):
+        return "\n".join(o["data"][mime] for o in self.outputs if mime in o.get("data", {}))
+
+    @property
+    def html(self):
+        return self.form("text/html")
+
+    @property
+    def text(self):
+        streams = "".join(o["text"] for o in self.outputs if o["output_type"] == "stream")
+        return streams + self.form("text/plain")
+
+    @property
+    def error(self):
+        return "\n".join(line for o in self.outputs for line in o.get("traceback", ()))
+
+    @property
+    def turn(self):
+        (saved,) = (
+            o["data"][record.MIME] for o in self.outputs if record.MIME in o.get("data", {})
+        )
+        return record.load(saved)
+
+
+class Kernel:
+    def __init__(self, folder, **environment):
+        self.folder = folder
+        self.cells = {}
+        self.manager = KernelManager()
+        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
+        env = {k: v for k, v in os.environ.items() if k != "MPLBACKEND"}
+        env |= {"IPYTHONDIR": str(folder / ".ipython"), **environment}
+        self.manager.start_kernel(cwd=str(folder), env=env)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.stop_channels()
+        if self.manager.has_kernel:
+            self.manager.shutdown_kernel(now=True)
+
+    def send(self, source, cell=None, stdin=False):
+        content = {"code": source, "silent": False, "store_history": True, "allow_stdin": stdin}
+        message = self.client.session.msg("execute_request", content | {"stop_on_error": True})
+        message["metadata"] = {"cellId": cell} if cell else {}
+        self.client.shell_channel.send(message)
+        return Ran(message["header"]["msg_id"], source, cell)
+
+    def click(self, comm, **content):
+        data = {"comm_id": comm, "data": {"method": "custom", "content": content}}
+        self.client.shell_channel.send(self.client.session.msg("comm_msg", data))
+
+    def finish(self, ran, answers=(), watch=None, timeout=60):
+        """Collect a cell's outputs. `answers` reply to input(); `watch` sees each message."""
+        answers, displays = list(answers), {}
+        deadline = time.monotonic() + timeout
+        while True:
+            assert time.monotonic() < deadline, f"the cell never ended: {ran.source}"
+            if self.client.stdin_channel.msg_ready():
+                ran.prompts.append(self.client.get_stdin_msg()["content"])
+                if (answer := answers.pop(0)) is KeyboardInterrupt:
+                    self.manager.interrupt_kernel()
+                else:
+                    self.client.input(answer)
+            try:
+                message = self.client.get_iopub_msg(timeout=0.02)
+            except queue.Empty:
+                continue
+            kind, content = message["msg_type"], message["content"]
+            if message["parent_header"].get("msg_id") != ran.id:
+                continue
+            ran.messages.append(message)
+            if watch:
+                watch(kind, content)
+            if kind == "status" and content["execution_state"] == "idle":
+                break
+            if kind in ("stream", "display_data", "execute_result", "error"):
+                ran.outputs.append(nbformat.v4.output_from_msg(message))
+                displays[(content.get("transient") or {}).get("display_id")] = ran.outputs[-1]
+            elif kind == "update_display_data":
+                displays[content["transient"]["display_id"]]["data"] = content["data"]
+        while (reply := self.client.get_shell_msg(timeout=10))["parent_header"]["msg_id"] != ran.id:
+            pass
+        ran.status = reply["content"]["status"]
+        if ran.cell:
+            self.cells[ran.cell] = ran
+        return ran
+
+    def run(self, source, cell=None, answers=None, watch=None):
+        return self.finish(self.send(source, cell, answers is not None), answers or (), watch)
+
+    def ok(self, *args, **kwargs):
+        ran = self.run(*args, **kwargs)
+        assert ran.status == "ok", ran.error
+        return ran
+
+    def value(self, expression):
+        import ast
+
+        source = f"from nbtools import current_chat\nprint(repr({expression}))"
+        return ast.literal_eval(self.ok(source).text)
+
+    def save(self, name="saved.ipynb", order=None):
+        """Write the cells that have ids, as the front end's Save would."""
+        notebook = nbformat.v4.new_notebook()
+        for number, id in enumerate(order or self.cells):
+            ran = self.cells[id]
+            unique = f"{id}-{number}" if any(cell.id == id for cell in notebook.cells) else id
+            notebook.cells.append(
+                nbformat.v4.new_code_cell(ran.source, id=unique, outputs=ran.outputs)
+            )
+        nbformat.write(notebook, self.folder / name)
+        return self.folder / name
