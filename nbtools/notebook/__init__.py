@@ -1,0 +1,1 @@
+"""The magics, and all that they know of cells and notebook files."""
