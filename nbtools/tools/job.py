@@ -22,6 +22,8 @@ from nbtools.turn import INTERRUPTED, NOT_STARTED, Call, Turn
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from nbtools.tools.executors import Submission
+
 T = TypeVar("T")
 
 # How long a halted tool gets to end before it counts as possibly still running.
@@ -40,6 +42,7 @@ class Job:
         self._lock = threading.RLock()
         self._verdict: Literal["timeout", "interrupted"] | None = None
         self._future: Future[Any] | None = None
+        self._submission: Submission | None = None
         self._woken = threading.Event()
         self._timer: threading.Timer | None = None
         self._busy: set[str] = set()
@@ -67,6 +70,8 @@ class Job:
         with self._lock:
             if self._verdict is None:
                 outcome.write(self.call, result, self._sink)
+                if is_a(result.error, "nbtools.tools.executors", "WorkerError"):
+                    self.call.traceback = result.error.trace  # type: ignore[union-attr]
                 self.call.ended = self._turn.clock()
                 self.call.status = "ok" if result.error is None else "error"
                 self.outcome = result
@@ -80,8 +85,7 @@ class Job:
             self._verdict = verdict
             self.call.ended = None if self.call.started is None else self._turn.clock()
         self._stopper.stop()
-        if self._future:
-            self._cancel(self._future)
+        self._cancel()
         if "thread" in self._busy:
             # No signal reaches into sqlite, but it can be told to give up.
             for value in lanes.globals_of(self._tool.fn):
@@ -96,18 +100,25 @@ class Job:
         call = self.call
         if self._verdict is None or call.content:
             return
-        while self._busy and time.monotonic() < deadline:
+        queued = self._submission is not None and self._submission.never_ran
+        while self._busy and not queued and time.monotonic() < deadline:
             time.sleep(0.002)
         outcome.write_captured(call, self._sink)
-        if call.started is None:
+        if call.started is None or (queued and self._verdict == "interrupted"):
+            call.started = call.ended = None
             call.close("skipped", NOT_STARTED)
+            return
+        if queued:
+            call.summary = f"Timed out after {self._tool.timeout:g} s in the executor's queue"
+            call.close("timeout", f"{call.summary}; it did not run.")
             return
         if self._verdict == "timeout":
             call.summary = f"Timed out after {self._tool.timeout:g} s"
             text = f"{call.summary}; it may have had effects."
         else:
             call.summary, text = "Interrupted", INTERRUPTED
-        if self._busy:
+        # An MCP server is told to cancel, but never says whether it did.
+        if self._busy or hasattr(self._tool.fn, "runs_elsewhere"):
             call.summary += "; may still be running"
             text += " It could not be stopped, and may still be running."
         call.close(self._verdict, text)
@@ -140,34 +151,39 @@ class Job:
             self._timer.daemon = True
             self._timer.start()
         if tool.executor is not None:
+            from nbtools.tools.executors import Submission
+
             self._busy.add("executor")
-            self._future = tool.executor.submit(
-                functools.partial(tool.fn, *bound.args, **bound.kwargs)
-            )
-            return self._future
+            work = functools.partial(tool.fn, *bound.args, **bound.kwargs)
+            self._submission = Submission(tool.executor, tool.definition.name, work)
+            return self._submission
         value = tool.fn(*bound.args, **bound.kwargs)
         if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
             return value
         return self._described(results.drained(value))
 
     def _awaited(self, pending: Any) -> Any:
-        if pending is not self._future:
+        submission = self._submission if pending is self._submission else None
+        if submission:
+            future = submission.future
+        else:
             import asyncio
 
-            self._future = asyncio.run_coroutine_threadsafe(
+            future = self._future = asyncio.run_coroutine_threadsafe(
                 self._coroutine(pending), self._home.loop
             )
-        future = self._future
-        assert future
         future.add_done_callback(lambda _: self._woken.set())
         self._home.wait(self._woken)
+        self._woken.clear()
         if self._verdict:
-            self._cancel(future)
+            self._cancel()
             raise Stopped
-        self._busy.discard("executor")
+        if submission:
+            self._busy.discard("executor")
+            value = submission.result()
+            lazy = inspect.isawaitable(value) or isinstance(value, AsyncIterator)
+            return self._awaited(value) if lazy else value
         value = future.result()
-        if self._tool.executor is not None:
-            return self._awaited(value) if inspect.isawaitable(value) else value
         if value.error is not None:
             raise value.error
         return value.value
@@ -191,10 +207,10 @@ class Job:
         finally:
             self._busy.discard("loop")
 
-    def _cancel(self, future: Future[Any]) -> None:
-        # Dask's futures accept a cancel though the task runs on, so no executor is believed.
-        with contextlib.suppress(Exception):
-            future.cancel()
+    def _cancel(self) -> None:
+        for pending in (self._submission, self._future):
+            if pending:
+                pending.cancel()
 
     def _described(self, value: Any) -> Outcome:
         result = outcome.of_value(value, self._new_figures(), self._sink)
