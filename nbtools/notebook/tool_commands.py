@@ -1,6 +1,7 @@
 """What %%tools and %tools do."""
 
 import json
+import re
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
@@ -36,12 +37,12 @@ def run_cell(shell: Any, chat: Chat, options: Namespace, body: str) -> object:
 
 
 def run_line(shell: Any, chat: Chat, line: str) -> None:
-    words = lines.split(line)
-    command = words.pop(0).lower() if words else "list"
-    if command == "mcp":
+    if mcp := re.fullmatch(r"\s*mcp(\s.*)?", line, re.IGNORECASE | re.DOTALL):
         from nbtools.notebook import mcp_command
 
-        return _show(shell, mcp_command.connect(chat, words), [])
+        return _show(shell, *mcp_command.connect(shell, chat, mcp[1] or ""))
+    words = lines.split(line)
+    command = words.pop(0).lower() if words else "list"
     options = lines.tools_parser("%tools").read(words)
     names = lines.names(options.names)
     if command in ("add", "remove") and not names:
@@ -89,8 +90,13 @@ def _register(
 ) -> None:
     """One function that cannot be a tool does not stop the others."""
     added, problems = [], []
+    told = {server: len(server.notes) for server in chat.tools.servers}
+    served = {tool.name: tool for server in told for tool in server.tools}
     for name in names:
         try:
+            if name in served and name not in shell.user_ns:
+                added.append(chat.tools.add(served[name], **flags))
+                continue
             found = look_up(shell.user_ns, name)
             if not callable(found):
                 raise ConfigError(f"{name} is a {type(found).__name__}, not a function.")
@@ -100,6 +106,7 @@ def _register(
                 added.append(chat.tools.follow(shell.user_ns, name, cell, **flags))
         except ConfigError as error:
             problems.append(str(error))
+    notes += (note for server, seen in told.items() for note in server.notes[seen:])
     kept = [tool.name for tool in added if tool.confirm and flags["confirm"] is None]
     if kept:
         notes.append(f"Approval stays on for {', '.join(kept)}; --no-confirm turns it off.")
@@ -118,7 +125,9 @@ def _row(tool: Tool) -> list[str]:
     flags = ["confirm"] * tool.confirm
     flags += [] if tool.parallel is None else ["parallel" if tool.parallel else "serial"]
     flags += [f"timeout {tool.timeout:g} s"] if tool.timeout else []
-    hints = [] if tool.signature.description else ["add a docstring that says when to use it"]
+    flags += [f"on {type(tool.executor).__name__}"] if tool.executor is not None else []
+    described = tool.signature.description or hasattr(tool.fn, "runs_elsewhere")
+    hints = [] if described else ["add a docstring that says when to use it"]
     if untyped := tool.signature.untyped:
         hints.append(f"add a type for {', '.join(untyped)}")
     return [

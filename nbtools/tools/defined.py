@@ -1,8 +1,10 @@
 """The signature of a tool that already has an OpenAI, Anthropic or MCP definition."""
 
+import contextlib
 import copy
 import itertools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nbtools.errors import ConfigError
@@ -32,12 +34,12 @@ class DefinedSignature:
             raise ConfigError(
                 f"The parameters of {self.name} must be a JSON Schema of type object."
             )
-        self._full: Json = {"type": "object", "properties": {}} | copy.deepcopy(dict(given))
-        self._validator = _validator(self.name, self._full)
+        self.full: Json = {"type": "object", "properties": {}} | copy.deepcopy(dict(given))
+        self._validator = _validator(self.name, self.full)
         # Anthropic refuses these at the root. They are still checked before each call.
-        self.schema = {k: v for k, v in self._full.items() if k not in ("oneOf", "anyOf", "allOf")}
+        self.schema = {k: v for k, v in self.full.items() if k not in ("oneOf", "anyOf", "allOf")}
         for key in ("oneOf", "anyOf", "allOf"):
-            for member in filter(lambda m: isinstance(m, dict), self._full.get(key, ())):
+            for member in filter(lambda m: isinstance(m, dict), self.full.get(key, ())):
                 self.schema["properties"] = member.get("properties", {}) | self.schema["properties"]
 
     def bind(self, arguments: Json, names: Names) -> Bound:
@@ -56,13 +58,20 @@ def _validator(name: str, schema: Json) -> Any:
     import jsonschema
     import referencing
 
-    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    kind: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        kind.check_schema(schema, format_checker=None)
     except jsonschema.SchemaError as error:
         where = ".".join(map(str, error.path))
         raise ConfigError(
             f"The schema of {name} is not valid at {where}: {one_line(error.message)}"
         ) from None
+
+    def pattern(*arguments: Any) -> Iterator[Any]:
+        # Patterns are JavaScript's. One that Python cannot read, such as \p{L}, goes unchecked.
+        with contextlib.suppress(re.error):
+            yield from kind.VALIDATORS["pattern"](*arguments)
+
+    extend: Any = jsonschema.validators.extend
     # An empty registry, or a $ref to a URL would be fetched.
-    return kind(schema, registry=referencing.Registry())
+    return extend(kind, {"pattern": pattern})(schema, registry=referencing.Registry())

@@ -1,14 +1,21 @@
 """A chat's tools. Each follows its name, so editing the function edits the tool."""
 
+from __future__ import annotations
+
 import inspect
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbtools.errors import ConfigError
 from nbtools.strings import suggest, typed
 from nbtools.tools.tool import Function, Tool, tool
 from nbtools.turn import Json
+
+if TYPE_CHECKING:
+    from nbtools.tools.mcp.server import Server
+    from nbtools.tools.mcp.target import Command
 
 
 @dataclass
@@ -25,6 +32,7 @@ class _Entry:
     owner: object = None
     hidden: bool = False
     """No longer offered, but its flags are remembered."""
+    server: Server | None = None
 
 
 class Toolbox:
@@ -41,7 +49,7 @@ class Toolbox:
                 )
 
     def add(self, fn: Function, **flags: Any) -> Tool:
-        """Add a function or a Tool, in the place of any other of its name."""
+        """Add a function or a Tool, in the place of any other of its name. An MCP tool moves."""
         made = tool(fn, flags.pop("name", None))
         entry = _Entry(made, flags, fn, _code(fn), pinned=True)
         scope = getattr(made.fn, "__globals__", {})
@@ -57,6 +65,57 @@ class Toolbox:
         made = tool(source, None if isinstance(source, Tool) else variable)
         entry = _Entry(made, flags, source, _code(source), namespace, variable, owner=owner)
         return self._put(entry)
+
+    def mcp(
+        self,
+        command_or_url: Command,
+        headers: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
+        confirm: bool = True,
+        parallel: bool | None = None,
+        timeout: float | None = None,
+        *,
+        name: str | None = None,
+        start_timeout: float = 60,
+    ) -> Server:
+        """server = chat.tools.mcp("python server.py", env={"TOKEN": os.environ["TOKEN"]})
+
+        Add an MCP server's tools, in the place of those from the same command or URL. `timeout`
+        limits each call. `name` tells two copies of a server apart, and prefixes its tools
+        where names clash.
+        """
+        from nbtools.tools.mcp import target
+        from nbtools.tools.mcp.server import Server
+
+        for seconds in (timeout, start_timeout):
+            tool(lambda: None, "check", timeout=seconds)  # A bad value must stop no server.
+        server = Server(self, target.resolve(command_or_url, headers or {}, env or {}), name)
+        # The old one goes first: it may hold a lock or a port that the new one needs.
+        for old in self.servers:
+            if old.chosen_name == server.chosen_name and (name or old.target == server.target):
+                old.close()
+        flags = {"confirm": confirm is not False, "parallel": parallel, "timeout": timeout}
+        made = server.start(start_timeout, flags)
+        server.name = _free(server.name, [old.name for old in self.servers])
+        # A prefixed name must not take one that the server uses itself.
+        for each in sorted(made, key=lambda each: each.name in self._entries):
+            entry = _Entry(each, {}, each, None, pinned=True, server=server)
+            if each.name in self._entries:
+                self._move_aside(entry, server)
+            else:
+                self._entries[each.name] = entry
+        return server
+
+    @property
+    def servers(self) -> list[Server]:
+        """The MCP servers that this toolbox started and still has tools from."""
+        return list(dict.fromkeys(e.server for e in self._entries.values() if e.server))
+
+    def served_by(self, server: Server) -> list[Tool]:
+        return [entry.tool for entry in self._entries.values() if entry.server is server]
+
+    def detach(self, server: Server) -> None:
+        self._entries = {n: e for n, e in self._entries.items() if e.server is not server}
 
     def guard(self, variables: Iterable[str]) -> None:
         """Require approval for those of these variables that are tools already."""
@@ -75,11 +134,21 @@ class Toolbox:
         return gone
 
     def remove(self, *names: str) -> None:
-        for key in {self._key(name, self._entries) for name in names}:
+        """Remove tools, or MCP servers, by name. A server stops with its last tool."""
+        servers = {server.name: server for server in self.servers}
+        keys: set[str] = set()
+        for name in names:
+            if name in servers and name not in self._entries:
+                keys.update(each.name for each in servers[name].tools)
+            else:
+                keys.add(self._key(name, self._entries))
+        for key in keys:
             del self._entries[key]
+        for server in set(servers.values()).difference(self.servers):
+            server.close()
 
     def clear(self) -> None:
-        self._entries.clear()
+        self.remove(*self._entries)
 
     def names(self) -> list[str]:
         return [name for name, entry in self._entries.items() if _offered(entry)]
@@ -100,6 +169,12 @@ class Toolbox:
         return f"<Toolbox {', '.join(self.names())}>"
 
     def _put(self, entry: _Entry) -> Tool:
+        if (held := self._entries.get(entry.tool.name)) and held.server:
+            if held.tool.fn is entry.tool.fn:
+                entry.server = held.server
+            else:
+                self._move_aside(held, held.server)
+                del self._entries[entry.tool.name]
         # Neither a second name for a function nor a second registration drops its approval.
         if entry.flags.get("confirm") is None and any(
             old.tool.confirm and (name == entry.tool.name or old.tool.fn is entry.tool.fn)
@@ -110,12 +185,24 @@ class Toolbox:
         self._entries[entry.tool.name] = entry
         return entry.tool
 
+    def _move_aside(self, entry: _Entry, server: Server) -> None:
+        """In a clash it is the MCP tool that gives way, as a function's name is the user's own."""
+        name = _free(f"{server.name}_{entry.tool.name}", self._entries)
+        server.notes.append(f"{entry.tool.name} is taken, so the MCP tool is called {name}.")
+        entry.tool = entry.tool.flagged(name=name)
+        self._entries[name] = entry
+
     def _key(self, name: str, known: Iterable[str]) -> str:
         for candidate in (name, typed(name)):
             if candidate in known:
                 return candidate
         listed = f"The tools are: {', '.join(known)}." if known else "There are no tools yet."
         raise ConfigError(f"There is no tool {name}.{suggest(name, known)} {listed}")
+
+
+def _free(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
 def _offered(entry: _Entry) -> bool:
