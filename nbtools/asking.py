@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from nbtools import host, keys, loop
 from nbtools.errors import ConfigError
@@ -16,6 +17,15 @@ from nbtools.tools.tool import Tool
 from nbtools.turn import Round, Setup, Turn
 
 VARIABLE_CHARACTERS = 4000
+_SETTINGS: dict[str, tuple[Any, float, str]] = {
+    "max_rounds": (int, 1, "1 or more"),
+    "retries": (int, 0, "0 or more"),
+    "max_tokens": (int | None, 1, "1 or more"),
+    "temperature": (int | float | None, 0, "a number from 0 up"),
+    "timeout": (int | float | None, 1e-3, "a positive number of seconds"),
+    "effort": (str | None, 0, "text, such as 'low'"),
+    "system": (str | None, 0, "text"),
+}
 Reply = Callable[[Round], None]
 
 
@@ -74,6 +84,15 @@ class Plan:
         reply = through(turn, ask) if through else ask
         loop.run(turn, reply, runner, home, self.choice, self.max_rounds)
         return turn
+
+
+def check_settings(settings: Mapping[str, Any]) -> None:
+    for name, (kinds, least, words) in _SETTINGS.items():
+        value = settings[name]
+        if not isinstance(value, kinds) or (
+            isinstance(value, int | float) and not least <= value < 1e9
+        ):
+            raise ConfigError(f"{name} must be {words}, not {value!r:.40}.")
 
 
 def wire_choice(choice: str, tools: Sequence[Tool], structured: bool) -> str:

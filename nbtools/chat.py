@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nbtools import host, protocols
-from nbtools.asking import Plan, wire_choice
+from nbtools.asking import Plan, check_settings, wire_choice
 from nbtools.errors import ConfigError
 from nbtools.models.remote import Sending
 from nbtools.models.route import Route
@@ -243,8 +243,7 @@ class Chat:
         tools: Sequence[Tool] | None = None,
     ) -> Plan:
         """Check and freeze the settings for some turns. The magics use this."""
-        if not isinstance(max_rounds, int) or max_rounds < 1:
-            raise ConfigError(f"max_rounds must be 1 or more, not {max_rounds!r}.")
+        check_settings(vars(self) | {"max_rounds": max_rounds})
         offered = list(self.tools if tools is None else tools)
         answer = answer_tool(schema) if schema is not None else None
         if answer and any(tool.name == answer.name for tool in offered):

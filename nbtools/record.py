@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import ValidationError, to_json
+from pydantic_core import ValidationError, from_json, to_json
 
 from nbtools import keys
 from nbtools.errors import RecordError
@@ -53,6 +53,8 @@ def _checked(turn: Turn) -> Turn:
         raise RecordError("the record is damaged: it holds no finished turn")
     if any(call.status in UNFINISHED or not call.content for call in turn.calls):
         raise RecordError("the record is damaged: a call has no result")
+    if not all(call.problem or _is_object(call.written) for call in turn.calls):
+        raise RecordError("the record is damaged: a call's arguments are not a JSON object")
     times = [turn.duration]
     for round in turn.rounds:
         times += (time or 0 for time in (round.started, round.first_token, round.ended))
@@ -64,6 +66,13 @@ def _checked(turn: Turn) -> Turn:
     if answer := turn.answer:
         turn.value = answer.arguments
     return turn
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(from_json(text), dict)
+    except ValueError:
+        return False
 
 
 @functools.cache

@@ -89,7 +89,7 @@ class Remote:
         tried: set[Quirk] = set()
         failures = 0
         while error := self._attempt(round, forced):
-            refused = f"{error.status or 'Failed'}: {one_line(error.message, 160)}"
+            refused = f"{error.status or 'Failed'}: {one_line(error.message, 160).rstrip('.')}."
             if change := self._adapt(error, round, tried):
                 round.retries.append(f"{refused} Retried: {change}.")
             elif forced and (remedies.blames_choice(error) or _unexplained(error)):

@@ -6,7 +6,7 @@ from typing import Any
 
 def complete(magics: Any, event: Any) -> list[str] | None:
     from nbtools.models.providers import PROVIDERS
-    from nbtools.notebook import lines
+    from nbtools.notebook import lines, mcp_command
     from nbtools.notebook.tool_commands import COMMANDS
     from nbtools.protocols import PROTOCOLS
 
@@ -17,7 +17,9 @@ def complete(magics: Any, event: Any) -> list[str] | None:
     tools = magics.session.chat.tools.names()
     models = ["local", "local/smollm2-1.7b", "local/smollm2-135m", *(f"{p}/" for p in PROVIDERS)]
     parser = {"chat": lines.chat_parser, "ask": lines.ask_parser}.get(magic)
-    if partial.startswith("-"):
+    if partial.startswith("-") and words[1:2] == ["mcp"]:
+        options = mcp_command.parser().flags
+    elif partial.startswith("-"):
         options = (parser() if parser else lines.tools_parser(words[0])).flags
     elif previous == "--protocol":
         options = list(PROTOCOLS)

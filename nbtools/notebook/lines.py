@@ -9,21 +9,29 @@ from nbtools.strings import suggest, typed
 
 # Quotes keep their backslashes, for Windows paths, and an apostrophe inside a word is a letter.
 _WORD = re.compile(
-    r"""(--?[\w-]+=)?(?:"((?:\\"(?!\s|$)|[^"])*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’|「([^」]*)」)(?=\s|$)|(\S+)"""
+    r"""(--?[\w-]+=)?(?:"((?:\\"|[^"])*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’|「([^」]*)」)(?=\s|$)|(\S+)"""
 )
+_FLAG = re.compile(r"(?:[-－]{2}|[—–]{1,2})([A-Za-zＡ-ｚ][\w－-]*)[=＝]?")
 
 
 def split(line: str) -> list[str]:
-    words = []
+    words: list[str] = []
+    prose = False
     for match in _WORD.finditer(line):
-        if (bare := match[7]) is None:
+        bare = match[7]
+        # An unquoted system prompt runs up to the next flag; its second word is no model's name.
+        if prose and not _FLAG.match(match[0]):
+            words[-1] += f" {match[0]}"
+            continue
+        prose = bool(bare) and words[-1:] == ["--system"]
+        if bare is None:
             quoted = next(group for group in match.groups()[1:] if group is not None)
             words.append((match[1] or "") + quoted.replace('\\"', '"'))
         elif bare.startswith("#"):
             break
         elif bare[0] in "\"'“‘「":
             raise ConfigError("A quotation mark on this line is never closed.")
-        elif flag := re.match(r"(?:[-－]{2}|[—–]{1,2})([\w－-]+)[=＝]?", bare):
+        elif flag := _FLAG.match(bare):
             value = bare[flag.end() :]
             words.append(f"--{typed(flag[1]).lower().replace('_', '-')}" + (value and f"={value}"))
         else:
@@ -77,13 +85,11 @@ def tools_parser(magic: str) -> Parser:
     if magic == "%tools":
         parser.add_argument("names", nargs="*")
         parser.flag("--protocol")
-        parser.flag("--header", action="append", default=[])
-        parser.flag("--env", action="append", default=[])
     return parser
 
 
 def chat_parser() -> Parser:
-    parser = Parser("%chat", "Put quotes around a system prompt or a path with spaces.")
+    parser = Parser("%chat", "Put quotes around a path with spaces.")
     parser.add_argument("model", nargs="?")
     for flag in ("--base-url", "--protocol", "--key-env", "--system"):
         parser.flag(flag)

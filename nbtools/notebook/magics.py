@@ -98,7 +98,8 @@ class NBTools(Magics):
           %tools add NAME...                   add existing functions; same flags
           %tools remove NAME...
           %tools schema [NAME] [--protocol P]  show the JSON that is sent
-          %tools mcp [flags] COMMAND-or-URL    add an MCP server's tools
+          %tools mcp [flags] COMMAND-or-URL    add an MCP server's tools, with more flags:
+              --header "Name: $VAR", --env NAME[=VALUE], --name NAME, --start-timeout S
         '''
         __tracebackhide__ = True
         from nbtools.notebook import lines, tool_commands

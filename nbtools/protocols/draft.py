@@ -150,11 +150,14 @@ class Draft(ABC):
         native, usage = self.native(), self.usage()
         # All of this goes back in later requests, so it must be writable.
         jsontext.write([native, [(c.id, c.name, c.native) for c in calls]])
+        begun = text.strip() or any("id" in block for block in native or ())
+        if stop == "pause" and (calls or not begun):
+            stop = "end"  # There is nothing to hand back for the server to continue.
         if note := self._note(reason, stop, text, calls):
             round.notes.append(note)
         round.text, round.reasoning, round.usage, round.native = text, reasoning, usage, native
         round.calls = calls
-        round.stop = "end" if stop == "pause" and calls else stop
+        round.stop = stop
 
     def _note(self, reason: str, stop: Stop, text: str, calls: list[Call]) -> str:
         if stop == "refused":

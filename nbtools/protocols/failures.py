@@ -33,7 +33,11 @@ def inside_reply(data: Any) -> RequestError:
     """The failure that a server reported after it had sent status 200."""
     message, code = _read(data)
     status = re.search(r"\b[45]\d\d\b", code)
-    return _classified(message, code, int(status[0]) if status else None)
+    error = _classified(message, code, int(status[0]) if status else None)
+    # JSON that is neither a reply nor an error comes from some other service, and will again.
+    ours = isinstance(data, dict) and not data.keys().isdisjoint(("error", "type", "choices", "id"))
+    error.transient &= bool(status) or ours
+    return error
 
 
 def excerpt(body: str) -> str:

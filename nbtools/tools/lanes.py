@@ -179,10 +179,7 @@ class _Check:
             elif isinstance(member, staticmethod | classmethod):
                 member = member.__func__
             if isinstance(member, types.FunctionType):
-                # What dataclasses, enum and namedtuple generate touches only the instance.
-                home = member.__globals__.get("__name__", "")
-                generated = home != kind.__module__ or member.__code__.co_filename == "<string>"
-                if not (generated and name.startswith("_")) and not self._definition(member):
+                if not _is_generated(member) and not self._definition(member):
                     return False
             elif not (
                 _is_machinery(name, member) or isinstance(member, kind) or self._safe(member, False)
@@ -219,6 +216,17 @@ def _is_value(value: object) -> bool:
     if kind.__module__ == "types":
         return kind in (types.UnionType, types.GenericAlias)
     return kind.__name__ != "Context"
+
+
+def _is_generated(method: types.FunctionType) -> bool:
+    """What dataclasses, enum, namedtuple and pydantic write touches only the instance."""
+    home = method.__globals__.get("__name__", "").partition(".")[0]
+    library = home in _FRAMEWORKS or home in ("dataclasses", "reprlib", "collections")
+    inner = getattr(method, "__wrapped__", method)
+    written = getattr(getattr(inner, "__code__", None), "co_qualname", "")
+    if written.startswith("__create_fn__") or home.startswith("namedtuple_"):
+        return True
+    return library and inner is method
 
 
 def _is_machinery(name: str, member: object) -> bool:

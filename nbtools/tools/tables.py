@@ -9,7 +9,7 @@ from typing import Any
 from nbtools.strings import clip, count, one_line
 from nbtools.tools.loaded import is_a
 
-WHOLE_CELLS = 3000
+WHOLE_ROWS, WHOLE_CELLS = 100, 3000
 HEAD, TAIL, COLUMNS = 10, 5, 40
 
 
@@ -44,13 +44,9 @@ class Table:
 
     def grid(self) -> list[list[str]]:
         """A header and rows for the user to look at."""
-        rows = self.head[: HEAD + TAIL]
-        if self.rows > len(rows):
-            rows = [
-                *rows[:HEAD],
-                ["…"] * len(self.header),
-                *(self.tail or self.head[HEAD:][-TAIL:]),
-            ]
+        rows = self.head + self.tail
+        if self.rows > min(len(rows), 10):
+            rows = [*self.head[:5], ["…"] * len(self.header), *(self.tail or self.head[5:])[-3:]]
         return [[one_line(cell, 60) for cell in row] for row in [self.header, *rows]]
 
 
@@ -63,7 +59,7 @@ def is_table(value: object) -> bool:
 def sample(frame: Any, limit: int) -> Table:
     """The whole table if its text fits `limit`, else as much of its ends as does."""
     rows, columns = len(frame), frame.shape[1] if len(frame.shape) > 1 else 1
-    if max(rows, 1) * columns <= WHOLE_CELLS:
+    if rows <= WHOLE_ROWS and max(rows, 1) * columns <= WHOLE_CELLS:
         table = _read(frame, rows, 0, columns, limit)
         if len(table.text()) <= limit:
             return table

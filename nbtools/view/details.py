@@ -62,10 +62,10 @@ def round(pen: Pen, round: Round, number: int) -> str:
         return pen.body(about + pen("div", "label", "No request was sent from this kernel."))
     request, whole = (wire.request(), True) if pen.live else wire.news(with_tools=number == 1)
     shown = json.dumps(request, ensure_ascii=False, indent=1)
-    if whole and len(shown) <= _limit(pen):
+    if whole and len(shown) <= 3 * _limit(pen):
         curl = pen.labelled("curl", pen.pre(wire.curl()))
     else:
-        label = f"curl · with its body: turn.rounds[{number - 1}].curl"
+        label = f"curl · this Turn's rounds[{number - 1}].curl has the body too"
         curl = pen.labelled(label, pen.pre(wire.curl("@request.json")))
     sent = pen.labelled("Request", _clipped(pen, shown)) + curl
     headers = [f"> {name}: {value}" for name, value in wire.headers.items()]
@@ -106,7 +106,7 @@ def _table(pen: Pen, grid: list[list[str]] | None) -> str:
     if not grid:
         return ""
     head, *body = (
-        "<tr>" + "".join(f"<{tag}>{text(cell)}</{tag}>" for cell in row) + "</tr>"
+        "<tr>" + "".join(pen(tag, "cell", text(cell)) for cell in row) + "</tr>"
         for tag, row in zip(["th"] + ["td"] * len(grid), grid, strict=False)
     )
     return pen("table", "table", f"<thead>{head}</thead><tbody>{''.join(body)}</tbody>")

@@ -92,7 +92,7 @@ class Displayed(Live):
         self._ready = False
         self._opened: frozenset[str] = frozenset()
         self._verdicts: dict[str, bool | str] = {}
-        self._due = 0.0
+        self._due, self._pause = 0.0, PLAIN_TICK
         self._offered = time.monotonic()
         self._glimpse: object = None
         self._prompting = False
@@ -112,7 +112,6 @@ class Displayed(Live):
             finally:
                 self._prompting = False
         key = next(item.key for item in rows.items(self._turn) if item.call is call)
-        self._verdicts.pop(key, None)
         while key not in self._verdicts:
             time.sleep(POLL)
         return self._verdicts[key]
@@ -161,8 +160,10 @@ class Displayed(Live):
             self._publish(self._widget.reference() | self._plain())
         elif (glimpse := self._signs()) != self._glimpse:
             self._glimpse = glimpse
-            self._publish(self._plain())
-        self._due = time.monotonic() + (WIDGET_TICK if self._patches else PLAIN_TICK)
+            self._publish(plain := self._plain())
+            # Each plain update is sent whole, so a long turn gets them less and less often.
+            self._pause = min(self._pause * 2 ** (len(plain["text/html"]) / 100_000), 5)
+        self._due = time.monotonic() + (WIDGET_TICK if self._patches else self._pause)
 
     def _signs(self) -> object:
         """Changes when the plain form would. Its clock alone is redrawn once a second."""

@@ -20,7 +20,7 @@ _CHINESE_BOLD = re.compile(
 )
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})", re.MULTILINE)
 # A paragraph with none of these has no Markdown in it, and needs no parser.
-_SYNTAX = re.compile(r"[\\`*_\[\]<>&|~#$]|^(?:[ \t]|[-+=]|\d+[.)])| $", re.MULTILINE)
+_SYNTAX = re.compile(r"[\\`*_\[\]<>&|~#$]|^(?:[^\S\n]|[-+=]|\d+[.)])|[^\S\n]$", re.MULTILINE)
 
 
 def render(source: str) -> str:

@@ -1,5 +1,6 @@
 """The live timeline's widget. Importing this is slow, so it happens off the request's path."""
 
+import re
 from pathlib import Path
 
 import anywidget
@@ -9,7 +10,10 @@ from nbtools.view.pen import SHEET
 
 class Timeline(anywidget.AnyWidget):
     _esm = Path(__file__).with_name("timeline.js").read_text(encoding="utf-8")
-    _css = SHEET
+    # The extra classes outrank JupyterLab's rules for pre and table, as inline styles do later.
+    _css = re.sub(
+        r"^(?=\.nbt-(pre|table|cell|figure) )", ".nbt.nbt-live ", SHEET, flags=re.MULTILINE
+    )
 
     def reference(self) -> dict[str, object]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
