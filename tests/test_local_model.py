@@ -1,0 +1,51 @@
+"""All three protocols against the real llama.cpp server and SmolLM2-135M."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from nbtools import Chat
+from nbtools.models import local
+
+
+def get_weather(city: str):
+    """Get the current weather in a city."""
+    return "22 degrees and sunny"
+
+
+@dataclass
+class Person:
+    name: str
+    age: int
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stop_the_server():
+    yield
+    local.stop()
+
+
+def test_a_real_model_calls_a_tool_and_answers_from_it(protocol, stream):
+    chat = Chat(
+        "local/smollm2-135m", [get_weather], protocol=protocol, stream=stream, max_tokens=100
+    )
+    turn = chat.ask("What is the weather in Tokyo?", choice="get_weather")
+    assert [(c.arguments, c.status) for c in turn.calls] == [({"city": "Tokyo"}, "ok")]
+    assert "22" in turn.text and turn.usage.input > 100
+    assert not any(round.retries or round.scripted for round in turn.rounds)
+
+
+def test_structured_output_from_a_real_model(protocol):
+    chat = Chat("local/smollm2-135m", protocol=protocol, max_tokens=100)
+    assert chat.ask("Alice is 30 years old.", schema=Person).value == Person("Alice", 30)
+
+
+def test_the_local_model_in_a_kernel_survives_an_interrupt(kernel):
+    kernel.ok("%chat local/smollm2-135m")
+    kernel.ok("%%tools\ndef add(a: int, b: int):\n    'Add two numbers.'\n    return a + b")
+    sleeping = kernel.send("print(1, flush=True); import time; time.sleep(60)")
+    kernel.finish(
+        sleeping, watch=lambda kind, _: kind == "stream" and kernel.manager.interrupt_kernel()
+    )
+    ran = kernel.ok("%%ask --choice add\nWhat is 17 plus 25?")
+    assert ran.turn.calls[0].content == "42" and len(ran.outputs) == 1
