@@ -1,11 +1,14 @@
 """Drive a real ipykernel as a front end would, and keep its outputs as a notebook."""
 
+import ast
 import os
 import queue
+import re
 import sys
 import time
 from dataclasses import dataclass, field
 
+import ipykernel
 import nbformat
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
@@ -37,7 +40,8 @@ class Ran:
 
     @property
     def error(self):
-        return "\n".join(line for o in self.outputs for line in o.get("traceback", ()))
+        lines = (line for o in self.outputs for line in o.get("traceback", ()))
+        return re.sub(r"\x1b\[[\d;]*m", "", "\n".join(lines))
 
     @property
     def turn(self):
@@ -112,6 +116,8 @@ class Kernel:
         while (reply := self.client.get_shell_msg(timeout=10))["parent_header"]["msg_id"] != ran.id:
             pass
         ran.status = reply["content"]["status"]
+        if ran.status != "ok" and ipykernel.version_info < (7,):
+            time.sleep(0.1)  # It also aborts what arrives just after an error.
         if ran.cell:
             self.cells[ran.cell] = ran
         return ran
@@ -125,8 +131,6 @@ class Kernel:
         return ran
 
     def value(self, expression):
-        import ast
-
         source = f"from nbtools import current_chat\nprint(repr({expression}))"
         return ast.literal_eval(self.ok(source).text)
 

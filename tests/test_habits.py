@@ -95,6 +95,7 @@ async def nap(seconds: float): await asyncio.sleep(seconds)
 def stubborn():
     try: began.append(0); time.sleep(30)
     except: return "swallowed"
+def count(): return lite.execute("with recursive c(n) as (select 1 union all select n from c) select count(*) from c").fetchall()
 def query(): return duck.execute("select sum(hash(range)) from range(100000000000)").fetchall()
 """
 
@@ -128,6 +129,7 @@ def interrupted(kernel, provider, after=0.3, **how):
         ([call("nap", seconds=0), call("nap", seconds=30), call("spin", seconds=30)], ["ok", "interrupted", "interrupted"]),
         ([call("stubborn"), call("nap", seconds=0)], ["ok", "skipped"]),
         ([call("query")], ["interrupted"]),
+        ([call("count")], ["interrupted"]),
     ],
 )  # fmt: skip
 def test_an_interrupt_at_each_kind_of_wait(kernel, provider, step, statuses):

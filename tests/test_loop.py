@@ -1,6 +1,7 @@
 """Each scenario of the loop, on every protocol, against the strict provider."""
 
 import asyncio
+import itertools
 import time
 from dataclasses import dataclass
 from typing import Literal, TypedDict
@@ -64,7 +65,7 @@ def test_the_prefix_is_byte_stable(chat, provider):
     )
     c.ask("one"), c.ask("two")
     bodies = [request.raw for request in provider.requests]
-    assert all(later.startswith(earlier[:-2]) for earlier, later in zip(bodies, bodies[1:]))
+    assert all(later.startswith(earlier[:-2]) for earlier, later in itertools.pairwise(bodies))
     assert [r.request for turn in c.turns for r in turn.rounds] == [
         r.body for r in provider.requests
     ]

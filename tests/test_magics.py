@@ -43,7 +43,7 @@ def test_tools_and_ask(kernel, provider):
 
 def test_a_tools_cell_is_ordinary_code(kernel, provider):
     failed = kernel.run('%%tools\ndef f(): ...\n\nraise ValueError("bo" + "om")')
-    assert failed.status == "error" and "line 4" in failed.error and "boom" in failed.error
+    assert failed.status == "error" and "-> 4 raise" in failed.error and "boom" in failed.error
     assert kernel.run("%%tools\ndef f(:").status == "error"
     assert kernel.value("len(current_chat().tools)") == 0
     kernel.ok("from __future__ import annotations")

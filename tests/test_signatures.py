@@ -8,7 +8,7 @@ import warnings
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, NotRequired, Optional, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import jsonschema
 import numpy as np
@@ -84,10 +84,10 @@ def test_optionals_and_unions(run):
     def find(
         key: int | str,
         top: int | None = None,
-        tag: Optional[int] = None,
+        tag: int | None = None,
         cap: int | None = 5,
         n: int = 1,
-    ):  # noqa: UP045
+    ):
         return key, top, cap, n
 
     properties = tool(find).schema["properties"]

@@ -1,5 +1,6 @@
 """What servers really send: the quirks, the recordings, and seeded mutations of both."""
 
+import itertools
 import json
 import os
 import random
@@ -269,7 +270,8 @@ def test_a_stream_split_at_any_bytes_decodes_the_same(bodies, decode):
         for size in (3, 20, len(body) - 1):
             cuts = [0, *sorted(rng.sample(range(1, len(body)), size)), len(body)]
             assert (
-                seen(decode(protocol, [body[a:b] for a, b in zip(cuts, cuts[1:])])[0]) == expected
+                seen(decode(protocol, [body[a:b] for a, b in itertools.pairwise(cuts)])[0])
+                == expected
             )
 
 

@@ -1,6 +1,7 @@
 """One HTTP request over a kept-alive connection. The only module that knows httpx."""
 
 import atexit
+import codecs
 import contextlib
 import functools
 import itertools
@@ -28,8 +29,6 @@ CONNECT_SECONDS = 10.0
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _ENVIRONMENT = (*_CA_VARIABLES, *_PROXY_VARIABLES, *(name.upper() for name in _PROXY_VARIABLES))
-# Events are UTF-8 whatever the server's label says.
-_EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8-sig"}
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 
 
@@ -147,6 +146,8 @@ def post(
     try:
         with contextlib.closing(_send(line, request, home)) as response:
             failure = _read(response, wire, draft, on_token)
+        # A response and its stream refer to each other, which would keep the request's body alive.
+        response.stream = httpx.ByteStream(b"")
         reusable = keep_alive
     except httpx.HTTPError as error:
         # A reply that has its stop reason is whole, whatever became of the connection.
@@ -229,17 +230,25 @@ def _bounded(response: httpx.Response, wire: Wire) -> Iterator[bytes]:
         yield chunk
 
 
+class _Events(httpx.Response):
+    """A body as httpx-sse wants it: labelled as events, and UTF-8 whatever the server said."""
+
+    def __init__(self, body: Iterator[bytes]) -> None:
+        super().__init__(200, headers={"content-type": "text/event-stream"})
+        self._body = body
+
+    def iter_text(self, chunk_size: int | None = None) -> Iterator[str]:
+        # The blank line delivers a last event that the server left unterminated.
+        return itertools.chain(codecs.iterdecode(self._body, "utf-8-sig", "replace"), ["\n\n"])
+
+
 def _stream(body: Iterator[bytes], draft: Draft, on_token: Callable[[], None]) -> None:
-    # The blank line delivers a last event that the server left unterminated.
-    content = itertools.chain(body, [b"\n\n"])
     waiting = True
-    for event in EventSource(
-        httpx.Response(200, headers=_EVENT_STREAM, content=content)
-    ).iter_sse():
+    for event in EventSource(_Events(body)).iter_sse():
         draft.feed(event.data, event.event)
         if draft.over:
             return
-        if waiting and (any(draft.text) or any(draft.reasoning) or draft.slots):
+        if waiting and (any(draft.text[-1:]) or any(draft.reasoning[-1:]) or draft.slots):
             waiting = False
             on_token()
 

@@ -174,7 +174,7 @@ def _briefly() -> Iterator[None]:
 
 
 def load(shell: Any) -> None:
-    # The instance outlives an unload, so that %reload_ext keeps the chat, its tools and their flags.
+    # The instance outlives an unload, so %reload_ext keeps the chat, its tools and their flags.
     magics = vars(shell).get("_nbtools") or NBTools(shell)
     shell._nbtools = magics
     shell.register_magics(magics)

@@ -91,8 +91,9 @@ def adapt(
     annotation: Any, namespace: dict[str, Any], by_name: bool = True
 ) -> tuple[TypeAdapter[Any], Json]:
     """Raises NameError if the annotation mentions something undefined."""
-    if any(annotation is plain for plain in (str, int, float, bool, Any)):
-        return _plain(annotation)
+    if _is_common(annotation):
+        # Unions and Literals compare equal in any order; their text keeps the order.
+        return _common(annotation, repr(annotation))
     if sys.version_info < (3, 12):
         _admit_typed_dicts(annotation, namespace, set())
     try:
@@ -103,8 +104,20 @@ def adapt(
         return _build(_named(annotation, namespace), namespace)
 
 
-@functools.cache
-def _plain(annotation: Any) -> tuple[TypeAdapter[Any], Json]:
+def _is_common(annotation: Any) -> bool:
+    """Made of built-in types alone, so that it means the same in every tool."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is typing.Literal:
+        return all(type(member) in (str, int) for member in members)
+    if origin in (*_UNIONS, list, dict):
+        return all(map(_is_common, members))
+    return any(
+        annotation is plain for plain in (str, int, float, bool, list, dict, type(None), Any)
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def _common(annotation: Any, spelling: str) -> tuple[TypeAdapter[Any], Json]:
     return _build(annotation, {})
 
 

@@ -22,6 +22,7 @@ def read(docstring: str | None) -> Docs:
     if "\n" not in text and ":param" not in text:
         return Docs(text)
     import docstring_parser
+    from docstring_parser import DocstringStyle
 
     text = _HEADING.sub(lambda match: f"{_HEADINGS.get(match[1], match[1])}:", text)
     text = _WIDE_COLON.sub(r"\1: ", text)
@@ -29,8 +30,12 @@ def read(docstring: str | None) -> Docs:
     if first == "Args:" and not rest.startswith(" "):
         # On the docstring's first line, the heading has lost the indentation of its items.
         text = f"{first}\n{textwrap.indent(rest, '    ')}"
+    # Left to itself the parser tries every style, which is most of the cost of a tool.
+    style = (
+        DocstringStyle.GOOGLE if re.search(r"^Args:$", text, re.MULTILINE) else DocstringStyle.AUTO
+    )
     try:
-        parsed = docstring_parser.parse(f"\n{text}")
+        parsed = docstring_parser.parse(f"\n{text}", style)
     except (docstring_parser.ParseError, ValueError, IndexError):
         return Docs(text)
     paragraphs = [(parsed.description or "").strip()]

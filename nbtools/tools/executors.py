@@ -12,10 +12,8 @@ import contextvars
 import inspect
 import io
 import itertools
-import linecache
 import marshal
 import operator
-import os
 import pickle
 import traceback
 from collections.abc import Callable, Iterator
@@ -24,29 +22,14 @@ from types import CodeType
 from typing import Any
 
 from nbtools.errors import ToolError
-from nbtools.strings import clip
 from nbtools.threads import spawn
 from nbtools.tools import results
 from nbtools.tools.loaded import is_a
-from nbtools.tools.outcome import Outcome
+from nbtools.tools.outcome import Outcome, WorkerError
 from nbtools.tools.tool import Tool
 from nbtools.turn import new_id
 
 Work = Callable[[], Any]
-
-
-class WorkerError(ToolError):
-    """An exception in another process, as text: not every exception survives a pickle."""
-
-    def __init__(self, line: str, frames: list[tuple[str, int, str, str]]) -> None:
-        super().__init__(line)
-        # A cell's source is known only to the kernel.
-        steps = [
-            f"{os.path.basename(file)}, line {number}, in {name}\n"
-            f"    {code or linecache.getline(file, number).strip()}".rstrip()
-            for file, number, name, code in (frames[:3] + frames[3:][-3:])
-        ]
-        self.trace = clip("\n".join([*steps, line]), 3000)
 
 
 class Submission:
@@ -134,10 +117,7 @@ def _portable(call: bytes) -> Work:
 
 
 def _dumps(work: Work) -> bytes:
-    try:
-        import cloudpickle
-    except ImportError:
-        raise ToolError("A process pool needs cloudpickle: pip install cloudpickle.") from None
+    import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import threading
@@ -11,9 +10,8 @@ from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from nbtools.threads import Home
-from nbtools.tools import capture, images, lanes, outcome, results
+from nbtools.tools import capture, images, lanes, outcome, queries, results
 from nbtools.tools.binding import Bound
-from nbtools.tools.loaded import is_a
 from nbtools.tools.outcome import Outcome
 from nbtools.tools.stopping import Stopped, Stopper
 from nbtools.tools.tool import Tool
@@ -48,6 +46,8 @@ class Job:
         self._busy: set[str] = set()
         """The places where the user's code is running now."""
         self._before: list[Any] = []
+        reached = [*lanes.globals_of(tool.fn), *bound.values.values()] if call.alone else []
+        self._connections = queries.connections(reached)
 
     def run(self, on_worker: bool = False) -> None:
         try:
@@ -70,8 +70,6 @@ class Job:
         with self._lock:
             if self._verdict is None:
                 outcome.write(self.call, result, self._sink)
-                if is_a(result.error, "nbtools.tools.executors", "WorkerError"):
-                    self.call.traceback = result.error.trace  # type: ignore[union-attr]
                 self.call.ended = self._turn.clock()
                 self.call.status = "ok" if result.error is None else "error"
                 self.outcome = result
@@ -87,11 +85,7 @@ class Job:
         self._stopper.stop()
         self._cancel()
         if "thread" in self._busy:
-            # No signal reaches into sqlite, but it can be told to give up.
-            for value in lanes.globals_of(self._tool.fn):
-                if is_a(value, "sqlite3", "Connection"):
-                    with contextlib.suppress(Exception):
-                        value.interrupt()  # type: ignore[attr-defined]
+            queries.interrupt(self._connections)
         self._woken.set()
         self.settled.set()
 
@@ -128,7 +122,8 @@ class Job:
             token = capture.current.set(self._sink)
             try:
                 self._busy.add("thread")
-                return self._stopper.run(work, timed=self._tool.timeout is not None)
+                with queries.interruptible(self._connections):
+                    return self._stopper.run(work, timed=self._tool.timeout is not None)
             except BaseException:
                 self._close_figures()
                 raise

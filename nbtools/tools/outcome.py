@@ -13,9 +13,20 @@ from nbtools.tools.capture import Sink
 from nbtools.tools.results import Described
 from nbtools.turn import Call, Image, Json
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _OTHER_LOOP = ("attached to a different loop", "bound to a different event loop")
 _OTHER_THREAD = "objects created in a thread can only be used"
+
+
+class WorkerError(ToolError):
+    """An exception in another process, as text: not every exception survives a pickle."""
+
+    def __init__(self, line: str, frames: list[tuple[str, int, str, str]]) -> None:
+        super().__init__(line)
+        # A frame without its text looks it up, since a cell's source is known only to the kernel.
+        self.frames = [
+            traceback.FrameSummary(f, n, name, line=c or None) for f, n, name, c in frames
+        ]
 
 
 @dataclass
@@ -107,11 +118,12 @@ def _line(error: BaseException) -> str:
 
 
 def _trace(error: BaseException) -> str:
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_PACKAGE)
-    ]
+    stack = (
+        error.frames
+        if isinstance(error, WorkerError)
+        else traceback.extract_tb(error.__traceback__)
+    )
+    frames = [frame for frame in stack if not frame.filename.startswith(_PACKAGE)]
     if len(frames) > 6:  # The user's own code comes first, and the cause last.
         frames = frames[:3] + frames[-3:]
     lines = [

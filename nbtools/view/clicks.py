@@ -20,8 +20,8 @@ def available(kernel: Any) -> bool:
 class Clicks:
     """Make and close it on the kernel's thread; call `poll` often, from one other thread."""
 
-    def __init__(self, kernel: Any, handle: Callable[[Json], None]) -> None:
-        self.comm_id: str | None = None
+    def __init__(self, kernel: Any, comm_id: str, handle: Callable[[Json], None]) -> None:
+        self._comm_id = comm_id
         self._session, self._stream, self._handle = kernel.session, kernel.shell_stream, handle
         self._deliver = self._stream._recv_callback
         # ipykernel 7 reads the stream on a thread of its own. On 6, nobody reads it during a cell.
@@ -64,7 +64,7 @@ class Clicks:
             message = self._session.deserialize(parts, content=False, copy=False)
             if message["msg_type"] == "comm_msg":
                 content = self._session.unpack(message["content"])
-                if content["comm_id"] == self.comm_id and content["data"]["method"] == "custom":
+                if content["comm_id"] == self._comm_id and content["data"]["method"] == "custom":
                     self._handle(content["data"]["content"])
                     return True
         return False

@@ -9,7 +9,7 @@ from nbtools.view import markdown, rows
 from nbtools.view.pen import Pen, attribute, text
 
 # Saved output is bounded tightly; a live view asks for one row at a time.
-SAVED_CHARACTERS = 2000
+SAVED_CHARACTERS = 1500
 LIVE_CHARACTERS = 100_000
 
 

@@ -22,6 +22,9 @@ def page(turn: Turn, opened: Collection[str] = ()) -> str:
     if turn.answer:
         value = json.dumps(turn.answer.arguments, ensure_ascii=False, indent=2)
         answer = pen.pre(clip(value, details.LIVE_CHARACTERS))
+    elif turn.status == "interrupted":
+        # Parsing a long answer would keep the cell from ending at once.
+        answer = markdown.render(rows.answer(turn), most=20_000)
     else:
         answer = markdown.render(rows.answer(turn))
     if unfinished := rows.incomplete(turn):

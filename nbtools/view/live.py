@@ -86,7 +86,7 @@ class Displayed(Live):
         self._shell, self._id = host.shell(), new_id()
         # With no stdin nobody is watching, and nbclient would save even a closed widget.
         wanted = widget and host.can_ask() and clicks.available(host.kernel())
-        self._clicks = clicks.Clicks(host.kernel(), self._clicked) if wanted else None
+        self._clicks = clicks.Clicks(host.kernel(), self._id, self._clicked) if wanted else None
         self._widget: Any = None
         self._patches: Patches | None = None
         self._ready = False
@@ -125,8 +125,7 @@ class Displayed(Live):
 
             with self._lock:
                 if not self._closed.is_set():
-                    self._widget, self._offered = Timeline(), time.monotonic()
-                    self._clicks.comm_id = self._widget.model_id
+                    self._widget, self._offered = Timeline(model_id=self._id), time.monotonic()
         super()._run()
 
     def _clicked(self, message: Json) -> None:

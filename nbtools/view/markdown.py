@@ -23,12 +23,12 @@ _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})", re.MULTILINE)
 _SYNTAX = re.compile(r"[\\`*_\[\]<>&|~#$]|^(?:[^\S\n]|[-+=]|\d+[.)])|[^\S\n]$", re.MULTILINE)
 
 
-def render(source: str) -> str:
+def render(source: str, most: int = MOST_CHARACTERS) -> str:
     source = printable(mend(source)).strip("\n").rstrip()
     if not _SYNTAX.search(source):
         paragraphs = (escape(p.strip("\n"), quote=False) for p in re.split(r"\n{2,}", source))
         return "".join("<p>" + p.replace("\n", "<br>\n") + "</p>\n" for p in paragraphs if p)
-    if len(source) > MOST_CHARACTERS:
+    if len(source) > most:
         return f"<pre style='white-space:pre-wrap'>{escape(source)}</pre>"
     return str(_parser().render(source))
 
