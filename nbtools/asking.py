@@ -24,6 +24,8 @@ _SETTINGS: dict[str, tuple[Any, float, str]] = {
     "temperature": (int | float | None, 0, "a number from 0 up"),
     "timeout": (int | float | None, 1e-3, "a positive number of seconds"),
     "effort": (str | None, 0, "text, such as 'low'"),
+    "extra_body": (Mapping | None, 0, "a dict"),
+    "variables": (Mapping | None, 0, "a dict of names and values"),
     "system": (str | None, 0, "text"),
 }
 Reply = Callable[[Round], None]
@@ -49,8 +51,7 @@ class Plan:
         access.remember_environment()
         self.objects = dict(variables)
         self.attached = "\n\n".join(
-            f"{name}: {results.describe(value, VARIABLE_CHARACTERS).text}"
-            for name, value in variables.items()
+            f"{name}: {_summary(value)}" for name, value in variables.items()
         )
 
     def turn(self, prompt: object, history: Sequence[Turn], chat: str) -> Turn:
@@ -60,7 +61,8 @@ class Plan:
             raise ConfigError("The question is empty.")
         turn = Turn(
             keys.blank(mend(prompt)), self.attached, list(self.objects), self.setup, chat=chat,
-            parent=history[-1].id if history else None,
+            # A turn that got no reply is in no request, so deleting its cell breaks no link.
+            parent=next((earlier.id for earlier in reversed(history) if earlier.digest), None),
             history=fingerprint(*filter(None, (earlier.digest for earlier in history))),
         )  # fmt: skip
         turn.objects = dict(self.objects)
@@ -92,7 +94,17 @@ def check_settings(settings: Mapping[str, Any]) -> None:
         if not isinstance(value, kinds) or (
             isinstance(value, int | float) and not least <= value < 1e9
         ):
-            raise ConfigError(f"{name} must be {words}, not {value!r:.40}.")
+            raise ConfigError(f"{name} must be {words}, not {_shown(value)}.")
+
+
+def _shown(value: object) -> str:
+    return repr(value) if isinstance(value, int | float) else f"a {type(value).__name__}"
+
+
+def _summary(value: object) -> str:
+    described = results.describe(value, VARIABLE_CHARACTERS)
+    unseen = described.figures or described.images
+    return described.text + ("\n[To see the picture, have a tool return it.]" if unseen else "")
 
 
 def wire_choice(choice: str, tools: Sequence[Tool], structured: bool) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import numbers
 import queue
 import time
 from collections import deque
@@ -20,7 +21,10 @@ from nbtools.turn import Json, Turn, Usage, new_id
 
 MOST_WORKERS = 512
 # These would fail every row alike.
-_FATAL = (AuthError, QuotaError, NotFoundError, ConfigError, LocalModelError)
+_FATAL = (AuthError, QuotaError, ConfigError, LocalModelError)
+# A wrong model or URL looks like one blocked row, until several fail and none has succeeded.
+_STRIKES = 3
+_KEPT_OF_REPLY = 2000
 
 
 class Batch(list[Turn]):
@@ -29,11 +33,12 @@ class Batch(list[Turn]):
     The turns of a `map`, in the order of its prompts. A row that was never asked is `interrupted`.
     """
 
-    def __init__(self, prompts: list[Any], labels: Any, key: object) -> None:
+    def __init__(self, prompts: list[Any], labels: Any, key: object, schema: object) -> None:
         super().__init__()
         self.stopped = False
         """An Interrupt, or an error that no row could escape, ended it early."""
         self._prompts, self._labels, self._key = prompts, labels, key
+        self._schema = schema
         self._counts = {"total": len(prompts), "done": 0, "failed": 0, "kept": 0, "tokens": 0}
 
     @property
@@ -65,6 +70,9 @@ class Batch(list[Turn]):
         }
         return frame.assign(**{f"turn_{n}" if n in names else n: v for n, v in about.items()})
 
+    def __getstate__(self) -> Json:
+        return vars(self) | {"_key": None}  # It holds code, and perhaps a key in a URL.
+
     def __repr__(self) -> str:
         done = sum(turn.ended_well for turn in self)
         return f"<Batch: {done:,} of {len(self):,} done; see .to_frame()>"
@@ -77,20 +85,25 @@ def prepare(
     plan: Plan, prompts: Iterable[Any], concurrency: int, resume: Batch | bool, last: Batch | None
 ) -> Batch:
     """A batch in which each row is either kept from an earlier one or not asked yet."""
-    if isinstance(prompts, str | bytes) or len(getattr(prompts, "shape", ())) > 1:
+    single = isinstance(prompts, str | bytes) or not isinstance(prompts, Iterable)
+    if single or len(getattr(prompts, "shape", ())) > 1:
         raise ConfigError("map takes a list or a Series of prompts, one for each row.")
-    if not isinstance(concurrency, int) or not 1 <= concurrency <= MOST_WORKERS:
+    if not isinstance(concurrency, numbers.Integral) or not 1 <= concurrency <= MOST_WORKERS:
         raise ConfigError(f"concurrency must be from 1 to {MOST_WORKERS}, not {concurrency!r}.")
-    labels = prompts.index if is_a(prompts, "pandas", "Series") else None  # type: ignore[attr-defined]
+    if not isinstance(resume, Batch | bool):
+        raise ConfigError("resume takes the whole result of an earlier map, or True or False.")
+    labels = prompts.index if is_a(prompts, "pandas", "Series") else None
     # Re-running a cell makes new functions of the same code; editing one makes new code.
     code = [getattr(tool.fn, "__code__", None) for tool in plan.tools]
     key = (plan.link().endpoint, plan.setup, code, plan.choice, plan.max_rounds, plan.attached)
-    batch = Batch(list(prompts), labels, key)
+    batch = Batch(
+        list(prompts), labels, key, [t for t in plan.setup.tools if t.name == plan.setup.answer]
+    )
     if resume is True:
         resume = last if last is not None and last.stopped and last._key == key else False
     good: dict[str, deque[Turn]] = {}
     if isinstance(resume, Batch):
-        if resume._key[1].answer != plan.setup.answer:  # type: ignore[index]
+        if resume._schema != batch._schema:
             raise ConfigError("The turns to resume were made with another schema.")
         for prompt, turn in zip(resume._prompts, resume, strict=True):
             if turn.ended_well:
@@ -116,7 +129,8 @@ class Crew:
         self._errands: queue.SimpleQueue[Errand] = queue.SimpleQueue()
         self._home = Home(self._errands.put)
         self._working = 0
-        self._reached = False
+        self._reached = batch._counts["kept"] > 0
+        self._strikes = 0
         self._fatal: BaseException | None = None
 
     def run(self, tick: Callable[[], None]) -> None:
@@ -182,13 +196,24 @@ class Crew:
             return
         try:
             self._plan.run(turn, [], self._home)
-            self._reached = True
         except _FATAL:
             raise
         except Error as error:
-            # A server that has never been reached is not this row's fault either.
-            if getattr(error, "code", "") in ("connect", "certificate") and not self._reached:
-                raise
+            status, code = getattr(error, "status", None), getattr(error, "code", "")
+            if (
+                isinstance(error, NotFoundError)
+                or status == 403
+                or code in ("connect", "certificate")
+            ):
+                self._strikes += 1
+                if not self._reached and self._strikes >= min(_STRIKES, len(batch)):
+                    raise
+        else:
+            self._reached = True
+            for round in turn.rounds:
+                del round.wire.received[
+                    _KEPT_OF_REPLY:
+                ]  # A stream is many times its answer's size.
 
     def _count(self, turn: Turn) -> None:
         counts, usage = self._batch._counts, turn.usage

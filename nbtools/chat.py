@@ -243,7 +243,7 @@ class Chat:
         tools: Sequence[Tool] | None = None,
     ) -> Plan:
         """Check and freeze the settings for some turns. The magics use this."""
-        check_settings(vars(self) | {"max_rounds": max_rounds})
+        check_settings(vars(self) | {"max_rounds": max_rounds, "variables": variables})
         offered = list(self.tools if tools is None else tools)
         answer = answer_tool(schema) if schema is not None else None
         if answer and any(tool.name == answer.name for tool in offered):

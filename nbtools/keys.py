@@ -6,6 +6,8 @@ from collections.abc import Iterable
 HIDDEN = "[key hidden]"
 # A shorter key, such as "ollama", may well be an ordinary word in a tool's result.
 LONG = 16
+# What the docs of local servers tell people to send.
+_PLACEHOLDERS = ("ollama", "lm-studio", "EMPTY")
 
 _known: tuple[str, ...] = ()
 
@@ -17,6 +19,13 @@ def remember(key: str) -> None:
         _known = tuple(sorted((*_known, key), key=len, reverse=True))
 
 
+def suggests_secret(name: str) -> bool:
+    """Whether a header, a parameter or a variable of this name is likely to hold one."""
+    return bool(
+        re.search(r"key|token|secret|pass|pwd|auth|credential|密码|密钥", name, re.IGNORECASE)
+    )
+
+
 def longest() -> int:
     return len(_known[0]) if _known else 0
 
@@ -26,6 +35,6 @@ def blank(text: str, sent: Iterable[str] = ()) -> str:
     for key in _known:
         text = text.replace(key, HIDDEN)
     for key in sent:
-        if key and key in text:
+        if key and key in text and key not in _PLACEHOLDERS:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}(?![A-Za-z0-9])", HIDDEN, text)
     return text

@@ -88,6 +88,8 @@ def _rounds(
         elif len(answers) < len(round.calls):
             _skip(answers, "give the answer on its own, once you have seen the other results")
             answers = []
+        if any(call.arguments != answers[0].arguments for call in answers):
+            _skip(answers, "give exactly one answer")
         runner.run(round.calls)
         if any(call.status == "ok" for call in answers):
             return "limit" if spent else "done"

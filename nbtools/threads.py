@@ -24,7 +24,8 @@ Errand = Callable[[], None]
 # How often a wait looks for a stop. Signal handlers set it, so it cannot be a lock's business.
 POLL = 0.02
 
-_background: asyncio.AbstractEventLoop | None = None
+_background: dict[threading.Thread | None, asyncio.AbstractEventLoop] = {}
+_LOOP_THREAD = "nbtools-loop"
 _starting = threading.Lock()
 
 
@@ -37,17 +38,19 @@ def spawn(work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
-def background_loop() -> asyncio.AbstractEventLoop:
-    """The one event loop on which async tools run when the caller has none to offer."""
+def background_loop(caller: threading.Thread | None = None) -> asyncio.AbstractEventLoop:
+    """The one event loop on which async tools run when the caller has none to offer.
+
+    An async tool that itself asks a model is blocking that loop, so its tools get another.
+    """
     import asyncio
 
-    global _background
+    key = caller if caller and caller.name == _LOOP_THREAD else None
     with _starting:
-        if _background is None:
-            loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="nbtools-loop", daemon=True).start()
-            _background = loop
-        return _background
+        if key not in _background:
+            loop = _background[key] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
+        return _background[key]
 
 
 def on_main_thread() -> bool:
@@ -90,6 +93,7 @@ class Home:
     ) -> None:
         self._post = post
         self._loop = loop
+        self._caller = threading.current_thread()
         self.stopped = False
         self.aborts: set[Callable[[], None]] = set()
         """Each unblocks a worker that cannot look at `stopped`."""
@@ -101,7 +105,7 @@ class Home:
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
-        return self._loop or background_loop()
+        return self._loop or background_loop(self._caller)
 
     def call(self, work: Callable[[], T]) -> T:
         """Run `work` on the caller's thread, and return or raise what it does."""
@@ -209,8 +213,14 @@ async def off_loop(work: Callable[[Home], T]) -> T:
                 with home.noticing_interrupts():
                     errand()
 
+    def beat() -> None:
+        # ipykernel acts on an Interrupt during `await` only when its loop next wakes.
+        if not home.stopped and thread.is_alive():
+            loop.call_later(2 * POLL, beat)
+
     home = Home(post, loop)
-    spawn(worker)
+    thread = spawn(worker)
+    beat()
     try:
         await serve()
     except BaseException:

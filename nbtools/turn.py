@@ -169,6 +169,9 @@ class Round:
         """The request as a shell command that reads the key from its variable."""
         return str(self._wire().curl())
 
+    def __getstate__(self) -> Json:
+        return vars(self) | {"wire": None}  # It knows the key, which a pickle must not.
+
     def _wire(self) -> Any:
         if self.wire is None:
             raise ConfigError("This round sent no request here: it was replayed or restored.")

@@ -36,7 +36,7 @@ def stand_in(request):
     return call(offered["name"], {name: ARGUMENTS[name] for name in required})
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     shutil.copy(ROOT / "tests" / "fixtures" / "version1.ipynb", tmp_path / "analysis.ipynb")
     with Provider(default=stand_in) as provider:
@@ -45,7 +45,7 @@ def test_the_examples_run(page, tmp_path):
         with Kernel(tmp_path, OPENAI_API_KEY="k", ANTHROPIC_API_KEY="k", **moved) as kernel:
             for source in examples(page):
                 ran = kernel.ok(source.replace("%chat local", "%chat gpt-5.5"))
-                assert "failed" not in ran.text, source
+                assert not re.search(r"[1-9]\d* failed", ran.text), source
         assert provider.refusals == []
 
 

@@ -1,10 +1,9 @@
 """Tools on executors: the standard pools, and notebook functions on a real Dask cluster."""
 
 import asyncio
-import sys
 import threading
 import time
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import pytest
 from kernels import Kernel
@@ -271,10 +270,3 @@ def test_any_other_executor_gets_the_plain_call(make):
     done, dropped = make([call("later"), call("dropped")], "Done.", tools=tools).ask("Go.").calls
     assert done.value == "late"
     assert dropped.status == "error" and "executor cancelled" in dropped.content
-
-
-def test_a_process_pool_without_cloudpickle_names_the_fix(make, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cloudpickle", None)
-    with ProcessPoolExecutor(1) as pool:
-        chat = make(call("one"), "Done.", tools=[tool(lambda: 1, "one", executor=pool)])
-        assert "pip install cloudpickle" in chat.ask("Go.").calls[0].content

@@ -1,6 +1,7 @@
 """Editing, re-running and interrupting, in a real kernel."""
 
 import random
+import socket
 import threading
 import time
 
@@ -25,6 +26,28 @@ def test_a_tool_follows_its_name(kernel, provider):
     assert "No longer offered: g, h" in kernel.ok("%%tools\ndef f(): ...", cell="t").text
     kernel.ok("%%ask\n?")
     assert [request.tools for request in provider.requests] == [["f", "h"], ["f", "h"], ["f"]]
+
+
+def test_flags_add_up_and_methods_and_renames_are_followed(kernel):
+    kernel.ok("%%tools --serial --timeout 5\ndef f(): ...", "t")
+    kernel.ok("%tools add f --confirm")
+    assert kernel.value("list(current_chat().tools['f'].flags.values())") == [True, False, 5, None]
+    for word in ("old", "new"):
+        kernel.ok(f"class Db:\n  def q(self): return '{word}'\ndb = Db()")
+        kernel.ok("%tools add db.q" if word == "old" else "pass")
+        kernel.ok(f"%%tools\nimport nbtools\n@nbtools.tool(name='{word}')\ndef g(): ...", "t")
+    assert kernel.value("(current_chat().tools.names(), current_chat().tools['q']())") == (
+        ["q", "new"],
+        "new",
+    )
+
+
+def test_forgotten_turns_stay_forgotten(kernel, provider):
+    provider.add(*"abc")
+    kernel.ok("%%ask\nA", "A"), kernel.ok("%%ask --new\nB", "B")
+    kernel.value("current_chat().reset()")
+    kernel.ok("%%ask\nC", "C")
+    assert questions(provider.requests[-1]) == ["C"]
 
 
 def test_confirm_is_never_lost_by_accident(kernel):
@@ -100,7 +123,7 @@ def query(): return duck.execute("select sum(hash(range)) from range(10000000000
 """
 
 
-def interrupted(kernel, provider, after=0.3, **how):
+def interrupted(kernel, provider, after=0.3, source="%%ask\nFirst"):
     """Run a turn and a cell queued behind it, and interrupt once the request has arrived."""
     seen = len(provider.requests)
 
@@ -110,11 +133,11 @@ def interrupted(kernel, provider, after=0.3, **how):
         time.sleep(after)
         kernel.manager.interrupt_kernel()
 
-    asked = kernel.send("%%ask\nFirst", stdin=True)
+    asked = kernel.send(source, stdin=True)
     queued = kernel.send("import time; time.sleep(0.05)")
     thread = threading.Thread(target=interrupt)
     thread.start()
-    kernel.finish(asked, timeout=20, **how), kernel.finish(queued)
+    kernel.finish(asked, timeout=20), kernel.finish(queued)
     thread.join()
     return asked, queued
 
@@ -141,6 +164,33 @@ def test_an_interrupt_at_each_kind_of_wait(kernel, provider, step, statuses):
     assert "still be running" not in asked.html
     assert kernel.ok("%%ask\nNext").turn.text == "Back."
     assert (provider.hangups, provider.refusals) == (isinstance(step, Reply), [])
+
+
+def test_an_interrupt_while_connecting(kernel, provider):
+    # Once a listener's queue is full, a further connection waits.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        kernel.ok(f"%chat --base-url 127.0.0.1:{full.getsockname()[1]}")
+        timer = threading.Timer(0.7, kernel.manager.interrupt_kernel)
+        ran = kernel.run("%%ask\n?", watch=lambda kind, _: kind == "display_data" and timer.start())
+    assert (ran.turn.status, ran.turn.rounds[0].retries) == ("interrupted", [])
+    provider.add("Back.")
+    kernel.ok(f"%chat --base-url {provider.url}")
+    assert kernel.ok("%%ask\nNext").turn.text == "Back."
+
+
+def test_an_interrupt_during_ask_async(kernel, provider):
+    kernel.ok(TOOLS)
+    provider.add([call("nap", seconds=0), call("nap", seconds=30)], "Back.")
+    source = "import nbtools; await nbtools.current_chat().ask_async('?')"
+    assert interrupted(kernel, provider, source=source)[0].status == "error"
+    assert kernel.ok("%%ask\nNext").turn.text == "Back."
+    assert kernel.value("[c.status for c in current_chat().turns[0].calls]") == [
+        "ok",
+        "interrupted",
+    ]
 
 
 def test_an_interrupt_at_the_approval_prompt(kernel, provider):

@@ -324,3 +324,21 @@ def test_bad_arguments_are_named(make, arguments, words):
 def test_with_no_model_it_says_how_to_choose():
     with pytest.raises(nbtools.ConfigError, match="%chat local"):
         Chat().ask("?")
+
+
+def test_two_different_structured_answers_are_sent_back(make):
+    a, b = (call("Person", name=name, age=1) for name in "ab")
+    assert make([a, b], b).ask("?", schema=Person).value.name == "b"
+
+
+def test_an_async_tool_may_ask_another_chat(make):
+    async def inner():
+        return "deep"
+
+    async def outer():
+        return make(tools=[inner]).ask("?").calls[0].value
+
+    assert (
+        make(call("outer"), call("inner"), "a", "b", tools=[outer]).ask("?").calls[0].value
+        == "deep"
+    )

@@ -78,6 +78,7 @@ def test_mistakes_get_one_line_with_a_suggestion(kernel, provider):
         "%tools add sales": "not a function",
         "%%tools --serial --parallel\npass": "not allowed with",
         '%chat --system "be brief': "never closed",
+        "%chat reset": "Did you mean %chat --reset?",
         "%chat --show 9": "0 turns",
         "%chat --resume": "--resume PATH",
     }.items():
@@ -175,17 +176,27 @@ def test_displays_and_figures_land_in_their_own_row(kernel, provider):
     )
     kernel.ok(
         "%%tools\ndef shown(): plt.plot([1]); plt.show()\ndef left(): plt.plot([2])\n"
-        "def both():\n  f = plt.figure(); plt.plot([3]); plt.show(); return f"
+        "def both():\n  f = plt.figure(); plt.plot([3]); plt.show(); return f\n"
+        "def twice():\n  f = plt.figure(); plt.plot([4]); display(f)\n"
+        "def two():\n  plt.plot([5]); plt.show(); f = plt.figure(); plt.plot([6]); plt.close(f); return f"
     )
     provider.add(
-        [*(call("show", n=n) for n in range(8)), call("shown"), call("left"), call("both")], "ok"
+        [
+            *(call("show", n=n) for n in range(8)),
+            call("shown"),
+            call("left"),
+            call("both"),
+            call("twice"),
+            call("two"),
+        ],
+        "ok",
     )
     ran = kernel.ok("%%ask -o t\n?")
-    assert len(ran.outputs) == 1 and ran.html.count("<img") == 3
+    assert len(ran.outputs) == 1 and ran.html.count("<img") == 6
     assert kernel.value("[(c.output, c.displays[0]['text/html']) for c in t.calls[:8]]") == [
         (f"{n}\n", f"<i>own {n}</i>") for n in range(8)
     ]
-    assert [len(c.images) for c in ran.turn.calls[8:]] == [1, 1, 1]
+    assert [len(c.images) for c in ran.turn.calls[8:]] == [1, 1, 1, 1, 2]
     assert kernel.ok("print('back')").text == "back\n"
 
 
@@ -280,6 +291,11 @@ def test_terminal_ipython(provider, tmp_path):
     [
         ("a  b\u3000c # note", ["a", "b", "c"]),
         ("m --system be very brief --reset", ["m", "--system", "be very brief", "--reset"]),
+        (
+            "--system=be brief --resume My Notes.ipynb",
+            ["--system=be brief", "--resume", "My Notes.ipynb"],
+        ),
+        ("--system “简短”回答", ["--system", "“简短”回答"]),
         ("--System “你好 世界” —new", ["--system", "你好 世界", "--new"]),
         ("--system='it is' --max_rounds=3 don't", ["--system=it is", "--max-rounds=3", "don't"]),
         (r'--resume "C:\My files\a.ipynb" C:\b', ["--resume", r"C:\My files\a.ipynb", r"C:\b"]),

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 import signal
 import threading
 from dataclasses import dataclass
@@ -122,3 +123,14 @@ def test_odd_input(make):
     for wrong in ("one prompt", pd.DataFrame({"a": ["?"]})):
         with pytest.raises(nbtools.ConfigError, match="list or a Series"):
             make().map(wrong)
+
+
+def test_one_blocked_row_is_not_a_wrong_model():
+    with Provider(default=lambda r: Failure(404) if r.question == "bad" else "ok") as provider:
+        chat = Chat("m", base_url=provider.url, api_key="made-up-key-0123456789")
+        turns = chat.map(["bad", "a", "bad", "bad", "b"], concurrency=1)
+        assert [turn.status for turn in turns].count("done") == 2
+        assert b"made-up-key" not in pickle.dumps(turns)
+        with pytest.raises(nbtools.NotFoundError):
+            chat.map(["bad"] * 99, concurrency=1)
+        assert len(provider.requests) == 8

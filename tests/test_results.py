@@ -8,7 +8,8 @@ import sqlite3
 import subprocess
 import sys
 import tracemalloc
-from dataclasses import dataclass
+import types
+from dataclasses import dataclass, field
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -246,3 +247,26 @@ turn._repr_mimebundle_()
 print({"pandas", "numpy", "polars", "matplotlib", "PIL", "openai", "anthropic", "IPython"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_buffer_is_read_whole(result):
+    buffer = io.BytesIO()
+    PIL.Image.new("RGB", (9, 9)).save(buffer, "PNG")
+    done = result(lambda: buffer)
+    assert done.value is buffer and base64.b64decode(done.images[0].data) == buffer.getvalue()
+
+
+def test_what_must_and_must_not_survive_a_summary():
+    @dataclass
+    class Login:
+        user: str
+        password: str = field(repr=False)
+
+    assert describe(Login("me", "hunter2")).text == '{"user": "me"}'
+    assert describe({"rows": list(range(9999)), "total": 99}).text.endswith('"total": 99}')
+    assert (
+        describe(types.SimpleNamespace(total=5, f=object())).text
+        == "namespace(total=5, f=<object object>)"
+    )
+    for library in (pd, pl):
+        assert describe(library.DataFrame({"x": np.float32([0.1])})).text.endswith("\n0.1")

@@ -5,6 +5,7 @@ import enum
 import functools
 import json
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -367,3 +368,49 @@ def test_from_schema(run, definition):
 def test_what_cannot_be_a_tool_says_why(build, words):
     with pytest.raises(nbtools.ConfigError, match=words):
         build()
+
+
+def test_a_wrapper_keeps_a_tools_approval():
+    @tool(confirm=True, timeout=3)
+    def drop(table: str, db: str): ...
+
+    for wrapped in (
+        functools.partial(drop, db="x"),
+        functools.cache(drop),
+        functools.wraps(drop)(lambda **kw: drop(**kw)),
+    ):
+        assert (tool(wrapped).confirm, tool(wrapped).timeout) == (True, 3)
+
+
+def test_names_where_text_might_be_meant(run):
+    def count(text: str, column="sales"):
+        return len(text), column
+
+    frame = pd.DataFrame({"sales": [1]})
+    assert run(
+        count, {"text": "essay", "column": "sales"}, essay="a" * 9000, sales=frame
+    ).value == (9000, "sales")
+
+
+def test_an_iterable_is_checked_before_the_call(run):
+    def total(values: Iterable[int]):
+        return sum(values), sum(values)
+
+    assert run(total, {"values": [1, 2]}).value == (3, 3)
+    assert run(total, {"values": [1, "a"]}).status == "invalid"
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        "Args:\n    n: How many,\n        at most.\n",
+        "Parameters\n----------\nn : int\n    How many,\n    at most.\n",
+        ":param n: How many,\n    at most.\n",
+    ],
+)
+def test_all_of_a_docstring_but_its_parameters_is_the_description(parameters):
+    def drop(n: int): ...
+
+    drop.__doc__ = f"Drop.\n\n{parameters}\n注意：会删除数据。\n\nNotes\n-----\nOnly in the EU."
+    assert tool(drop).description == "Drop.\n\n注意：会删除数据。\n\nNotes\n-----\nOnly in the EU."
+    assert tool(drop).schema["properties"]["n"]["description"].startswith("How many, at most.")

@@ -131,6 +131,17 @@ KINDS = {
     "an emoji cut in half": (
         [piece('{"city":"\ud83c', W, index=0, id="a"), piece('\udf27"}', index=0)],
         [[W, {"city": "🌧"}]]),
+    "the whole message again at the end": (
+        [piece(O, W, index=0, id="a"),
+         {"choices": [{"delta": {}, "message": {"tool_calls": [{"id": "a", "function": {"name": W, "arguments": O}}]}}]}],
+        [OSLO]),
+    "a placeholder, then a fresh id": ([piece("{}", W, index=0, id="a"), piece(O, index=1, id="b")], [OSLO]),
+    "a fresh id and the name on each fragment": (
+        [piece("", W, index=0, id="a"), piece(O[:4], W, index=0, id="b"), piece(O[4:], W, index=0, id="c")], [OSLO]),
+    "a brace inside the arguments": (
+        [piece('{"city":"}', W, index=0, id="a"), piece('"}', index=1)], [[W, {"city": "}"}]]),
+    "an object that grows": ([piece({"city": "Os"}, W, index=0, id="a"), piece({"city": "Oslo"}, index=0)], []),
+    "an error in vLLM's shape": ([piece(O, W, index=0, id="a"), {"object": "error", "message": "died"}], []),
     "length, then stop": ([piece(O, W, index=0, id="a"), delta("length"), delta("stop")], []),
     "tool_calls, then length": ([piece(O, W, index=0, id="a"), delta("tool_calls"), delta("length")], []),
     "cut, yet called whole": ([piece(O[:9], W, index=0, id="a"), delta("tool_calls")], []),
@@ -197,10 +208,58 @@ ITEM = {"type": "function_call", "id": "fc", "call_id": "c", "name": W, "argumen
          {"type": "keepalive"},
          {"type": "response.function_call_arguments.delta", "item_id": "other", "delta": O},
          {"type": "response.completed"}],
+        [*[{"type": f"response.output_item.{step}", "output_index": 0, "item": ITEM} for step in ("added", "added", "done", "done")],
+         {"type": "response.completed", "response": {"output": [ITEM]}}],
+        [{"type": "response.function_call_arguments.delta", "output_index": 0, "delta": O},
+         {"type": "response.output_item.done", "output_index": 0, "item": ITEM | {"arguments": "{}"}},
+         {"type": "response.completed"}],
     ],
 )  # fmt: skip
 def test_responses_streams_that_leave_things_out(chunks):
     assert ran(ask(events(*chunks, done=False), protocol="responses")[0]) == [OSLO]
+
+
+def opened(index=0, **input):
+    block = {"type": "tool_use", "id": "t", "name": W, "input": input}
+    return {"type": "content_block_start", "index": index, "content_block": block}
+
+
+def streamed(arguments, index=0):
+    return {
+        "type": "content_block_delta",
+        "index": index,
+        "delta": {"type": "input_json_delta", "partial_json": arguments},
+    }
+
+
+def stopped(reason):
+    return {"type": "message_delta", "delta": {"stop_reason": reason}}
+
+
+START = {"type": "message_start", "message": {}}
+
+
+@pytest.mark.parametrize(
+    ("chunks", "expected"),
+    [
+        ([START, opened(), streamed(O), START, opened(), streamed(O)], [OSLO]),
+        ([opened(), opened(), streamed(O)], [OSLO]),
+        ([opened(city="Oslo"), streamed("{}")], [OSLO]),
+        ([opened(), streamed({"city": "Oslo"}, index=5)], [OSLO]),
+        ([opened(0), streamed(O, 0), opened(1), streamed(L, 1)], [OSLO, LIMA]),
+        ([opened(), streamed(O), stopped("max_tokens")], []),
+    ],
+)
+def test_messages_streams_that_repeat_or_misplace_things(chunks, expected):
+    assert (
+        ran(ask(events(*chunks, stopped("tool_use"), done=False), protocol="messages")[0])
+        == expected
+    )
+
+
+@pytest.mark.parametrize("protocol", ["messages", "responses"])
+def test_a_reply_in_another_protocol_says_so(protocol):
+    assert "--protocol chat" in ask(events(delta("stop", content="Hi")), protocol=protocol)[0].error
 
 
 def test_limits_on_size_and_nesting(monkeypatch):

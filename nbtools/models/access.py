@@ -105,7 +105,7 @@ def hidden(sent: dict[str, str], key: str) -> dict[str, str]:
 
 
 def secrets_in(extra: dict[str, str]) -> list[str]:
-    named = (value for name, value in extra.items() if re.search("auth|key|token|secret", name))
+    named = (value for name, value in extra.items() if keys.suggests_secret(name))
     return [value.rpartition(" ")[2] for value in named]
 
 

@@ -75,8 +75,10 @@ def resolve(model: str, base_url: str | None = None, protocol: str | None = None
         if not base_url:
             raise ConfigError(f"Set {provider.base_variable} to your resource's URL.")
     url = _parsed(base_url)
-    if url.hostname == "api.openai.com" or provider is None:
-        provider = _provider_at(_site(url))
+    usual = "messages" if model.lower().startswith("claude-") else "chat"
+    if provider is PROVIDERS["anthropic"]:
+        usual = "messages"
+    provider = provider or _provider_at(_site(url), chosen.name if chosen else usual)
     # What a provider's own host does says nothing of a gateway in its BASE_URL variable.
     at_home = provider is not None and (
         not provider.base or _site(url) == _site(urlsplit(provider.base)) or not provider.needs_key
@@ -88,10 +90,8 @@ def resolve(model: str, base_url: str | None = None, protocol: str | None = None
         path = path[: -len(spelled.path)]
     elif not _VERSION.search(path):
         path += "/openai/v1" if provider is PROVIDERS["azure"] and not path else "/v1"
-    if provider and (at_home or provider.protocol == "messages") and provider.protocol != "chat":
+    if provider and at_home and provider.protocol != "chat":
         usual = provider.protocol
-    else:
-        usual = "messages" if model.lower().startswith("claude-") else "chat"
     chosen = chosen or spelled or protocols.named(usual)
     quirks = frozenset(provider.quirks if provider and at_home else ())
     whole = url._replace(path=path + chosen.path, fragment="").geturl()
@@ -114,11 +114,14 @@ def _provider_of(model: str) -> tuple[Provider, str]:
     return PROVIDERS["openai"], model
 
 
-def _provider_at(site: str) -> Provider | None:
+def _provider_at(site: str, protocol: str) -> Provider | None:
     for provider in PROVIDERS.values():
         if provider.base and _site(urlsplit(provider.base)) == site:
             return provider
-    for provider in PROVIDERS.values():
+    # One gateway may stand in for several providers, with a key for each.
+    for provider in sorted(
+        PROVIDERS.values(), key=lambda p: (p.protocol == "messages") != (protocol == "messages")
+    ):
         with contextlib.suppress(ConfigError):
             if provider.moved_to and _site(_parsed(provider.moved_to)) == site:
                 return provider
@@ -138,15 +141,15 @@ def _parsed(base_url: str) -> SplitResult:
     if not valid or re.search(r"[\s\x00-\x1f]", text):
         # The text is not repeated: it may be a key pasted into the wrong place.
         raise ConfigError("The base URL is not valid; it should look like https://host/v1.")
-    for secret in secrets_in(text):
+    for secret in secrets_of_url(text):
         keys.remember(secret)
     return url
 
 
-def secrets_in(url: str) -> list[str]:
+def secrets_of_url(url: str) -> list[str]:
     parts = urlsplit(url)
-    found = [value for name, value in parse_qsl(parts.query) if "version" not in name]
-    return [*found, parts.password] if parts.password else found
+    named = [value for name, value in parse_qsl(parts.query) if keys.suggests_secret(name)]
+    return [*named, *filter(None, [parts.password or parts.username])]
 
 
 def _site(url: SplitResult) -> str:

@@ -20,7 +20,7 @@ class Remedy:
 
 
 _REMEDIES = [
-    Remedy(r"image|vision|multimodal|multi-modal", r'"type":"(image|image_url|input_image)"',
+    Remedy(r"(?<![a-z])(image|vision|multi-?modal)", r'"type":"(image|image_url|input_image)"',
            "no_images", "the model takes no images, so it gets a note for each"),
     Remedy(r"stream_options|include_usage", '"stream_options"', "no_stream_options",
            "stream_options is left out"),
@@ -65,6 +65,8 @@ def remedy_for(error: RequestError, body: bytes, protocol: str, tried: set[Quirk
     if error.status not in (400, 404, 415, 422, 500) or isinstance(
         error, QuotaError | ContextError
     ):
+        return None
+    if error.status == 500 and "support" not in words(error):
         return None
     for remedy in _REMEDIES:
         if (

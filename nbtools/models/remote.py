@@ -12,7 +12,7 @@ from nbtools import keys
 from nbtools.errors import AuthError, RequestError
 from nbtools.models import access, remedies
 from nbtools.models.access import Access
-from nbtools.models.endpoint import Endpoint, secrets_in
+from nbtools.models.endpoint import Endpoint, secrets_of_url
 from nbtools.models.throttle import Throttle
 from nbtools.models.wire import Wire
 from nbtools.protocols import jsontext
@@ -123,13 +123,13 @@ class Remote:
         tail = transcript.tail(round.instruction)
         round.prefix, round.blind = transcript.prefix(tail), "no_images" in link.quirks
         choice = round.choice if forced or round.choice == "none" else "auto"
-        secrets = [key, *access.secrets_in(link.access.headers), *secrets_in(url)]
+        secrets = [key, *access.secrets_in(link.access.headers), *secrets_of_url(url)]
         wire = round.wire = Wire(
             url, access.hidden(headers, key), variable, secrets,
             self._head(turn.setup, choice), transcript.parts, len(transcript.parts), tail,
         )  # fmt: skip
         draft = round.draft = link.endpoint.protocol.draft()
-        draft.offered = {tool.name for tool in turn.setup.tools}
+        draft.slots.offered = {tool.name for tool in turn.setup.tools}
         round.first_token = None
 
         def on_token() -> None:
@@ -145,7 +145,7 @@ class Remote:
                 )  # fmt: skip
             try:
                 draft.finish(round)
-            except (ValueError, TypeError) as error:
+            except transport.MALFORMED as error:
                 return transport.unreadable(error, wire)
         except RequestError as error:
             error.message = keys.blank(error.message, secrets)

@@ -35,8 +35,8 @@ class Recording:
         best = max(
             candidates or list(self._unused)[:1],
             key=lambda saved: (
-                (saved.history, saved.attached, saved.setup)
-                == (turn.history, turn.attached, turn.setup),
+                (saved.history, saved.attached, _ordered(saved.setup))
+                == (turn.history, turn.attached, _ordered(turn.setup)),
                 cell is not None and self.cells[saved] == cell,
                 saved in self._unused,
             ),
@@ -97,7 +97,7 @@ def _difference(saved: Turn, turn: Turn, index: int) -> str:
     if index == 0:
         if saved.prompt != turn.prompt:
             return _changed("the question", saved.prompt, turn.prompt)
-        if saved.setup != turn.setup:
+        if _ordered(saved.setup) != _ordered(turn.setup):
             return _changed("the tools or settings", _spelled(saved.setup), _spelled(turn.setup))
         if saved.history != turn.history:
             return "the turns before this one are not those that the saved reply followed"
@@ -119,8 +119,13 @@ def _difference(saved: Turn, turn: Turn, index: int) -> str:
     return ""
 
 
+def _ordered(setup: Setup) -> Setup:
+    """The tools' order is that of their registration, which editing a cell changes."""
+    return dataclasses.replace(setup, tools=tuple(sorted(setup.tools, key=lambda tool: tool.name)))
+
+
 def _spelled(setup: Setup) -> str:
-    return json.dumps(dataclasses.asdict(setup), indent=1, ensure_ascii=False)
+    return json.dumps(dataclasses.asdict(_ordered(setup)), indent=1, ensure_ascii=False)
 
 
 def _changed(what: str, old: str, new: str) -> str:

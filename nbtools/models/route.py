@@ -39,6 +39,10 @@ class Route:
         headers: Mapping[str, str] | None = None,
     ) -> None:
         """Set what is given, or raise and change nothing."""
+        texts = {"model": model, "base_url": base_url, "protocol": protocol, "api_key": api_key}
+        for name, value in (texts | {"key_env": key_env}).items():
+            if not isinstance(value, str | None):
+                raise ConfigError(f"{name} must be text, not a {type(value).__name__}.")
         model, base_url, protocol = self._merged(model, base_url, protocol)
         # Without a model, a base URL is still checked, and still names the host of a key.
         found = (

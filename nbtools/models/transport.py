@@ -9,6 +9,7 @@ import os
 import socket
 import ssl
 import time
+import types
 from collections.abc import Callable, Iterator
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -25,11 +26,11 @@ from nbtools.strings import one_line
 from nbtools.threads import Home
 
 MAX_REPLY_BYTES = 64 << 20
-CONNECT_SECONDS = 10.0
+CONNECT_SECONDS = AFTER_STOP_SECONDS = 10.0
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _ENVIRONMENT = (*_CA_VARIABLES, *_PROXY_VARIABLES, *(name.upper() for name in _PROXY_VARIABLES))
-_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 
 
 class _Line:
@@ -195,10 +196,11 @@ def _read(
             case b"<":
                 return NotFoundError(failures.excerpt(start.decode(errors="replace")))
             case _:
-                _stream(body, draft, on_token)
-                if draft.over:
-                    _drain(response, chunks)
-                elif b"data:" not in wire.received:
+                with _impatient_after_the_end(response, draft):
+                    _stream(body, draft, on_token)
+                    # Reading the body's own end is what frees the connection.
+                    list(itertools.islice(chunks, 3))
+                if b"data:" not in wire.received and not draft.over:
                     streamed = "event-stream" in response.headers.get("content-type", "")
                     said = f"The reply is not an API reply: {failures.excerpt(wire.reply())}"
                     return RequestError(said, transient=streamed or not start)
@@ -206,7 +208,7 @@ def _read(
         return error
     except Error:
         raise
-    except _MALFORMED as error:
+    except MALFORMED as error:
         return unreadable(error, wire)
     return None
 
@@ -253,15 +255,22 @@ def _stream(body: Iterator[bytes], draft: Draft, on_token: Callable[[], None]) -
             on_token()
 
 
-def _drain(response: httpx.Response, chunks: Iterator[bytes]) -> None:
-    """Read the body's end, which frees the connection, unless the server keeps it open."""
-    if stream := response.extensions.get("network_stream"):
-        read = stream.read
-        stream.read = lambda size, timeout=None: read(size, 0.2)
-        try:
-            list(itertools.islice(chunks, 3))
-        finally:
-            del stream.read
+@contextlib.contextmanager
+def _impatient_after_the_end(response: httpx.Response, draft: Draft) -> Iterator[None]:
+    """Some servers leave a finished stream open, and httpx cannot change a time-out midway."""
+    stream: Any = response.extensions.get("network_stream") or types.SimpleNamespace(read=None)
+    read = stream.read
+
+    def sooner(size: int, timeout: float | None = None) -> Any:
+        if draft.over or draft.reason is not None:  # Only the usage can still come.
+            timeout = 0.2 if draft.over else min(timeout or AFTER_STOP_SECONDS, AFTER_STOP_SECONDS)
+        return read(size, timeout)
+
+    stream.read = sooner
+    try:
+        yield
+    finally:
+        del stream.read
 
 
 def _refusal(response: httpx.Response, body: str) -> RequestError:

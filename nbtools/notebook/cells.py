@@ -7,10 +7,11 @@ from typing import Any
 
 from nbtools import host
 from nbtools.errors import ConfigError
-from nbtools.strings import suggest, typed
+from nbtools.strings import typed
+from nbtools.tools.names import SHORT_TEXT
+from nbtools.tools.toolbox import look_up
 
 _MENTION = re.compile(r"(\\?)\{\{\s*([^\W\d]\w*)\s*\}\}")
-_INLINED_CHARACTERS = 200
 
 
 def identity() -> tuple[str | None, str | None]:
@@ -40,14 +41,11 @@ def expand(question: str, namespace: dict[str, Any]) -> tuple[str, dict[str, obj
     def replace(match: re.Match[str]) -> str:
         if match[1]:
             return match[0][1:]
-        if (name := typed(match[2])) not in namespace:
-            public = [known for known in namespace if not known.startswith("_")]
-            raise ConfigError(
-                f"{match[0]} is not defined.{suggest(name, public)} "
-                f"To send it as text, write \\{match[0]}."
-            )
-        value = namespace[name]
-        short = isinstance(value, str) and 0 < len(value) <= _INLINED_CHARACTERS
+        try:
+            value = look_up(namespace, name := typed(match[2]))
+        except ConfigError as error:
+            raise ConfigError(f"{error} To send {match[0]} as text, write \\{match[0]}.") from None
+        short = isinstance(value, str) and 0 < len(value) <= SHORT_TEXT
         if short or isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e100):
             return str(value)
         variables[name] = value

@@ -7,8 +7,8 @@ from nbtools import host
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines
 from nbtools.notebook.session import Session
-from nbtools.notebook.tool_commands import look_up
 from nbtools.strings import count, one_line
+from nbtools.tools.toolbox import look_up
 from nbtools.view import bundle
 from nbtools.view.tables import table
 
@@ -19,6 +19,8 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
         raise ConfigError("--live goes with --replay. To leave replay, use %chat --no-replay.")
     if options.replay is not None and options.resume is not None:
         raise ConfigError("Choose one: --resume continues the saved chat, --replay runs it again.")
+    if f"--{options.model}".lower() in lines.chat_parser().flags:
+        raise ConfigError(f"Did you mean %chat --{options.model.lower()}?")
     changes = {name: getattr(options, name) for name in ("base_url", "protocol", "key_env")}
     chat.configure(options.model, **changes)
     if options.system is not None:
@@ -32,10 +34,13 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
         notes += _from_notebook(shell, session, options)
     if options.show is not None:
         return _show(shell, session, options.show)
+    running = None
     if (options.model or options.no_replay) and chat.model and not session.recording:
-        chat.route.link().ready(host.Status())
+        running = chat.route.link().ready(host.Status())
     bare = not any(value not in (None, False) for value in vars(options).values())
-    shell.display_pub.publish(table(_settings(session, bare), notes))
+    shell.display_pub.publish(
+        table(_settings(session, running.model if running else "", bare), notes)
+    )
 
 
 def _from_notebook(shell: Any, session: Session, options: Namespace) -> list[str]:
@@ -66,10 +71,10 @@ def _show(shell: Any, session: Session, number: int) -> None:
     shell.display_pub.publish(bundle(turn))
 
 
-def _settings(session: Session, everything: bool) -> list[list[str]]:
+def _settings(session: Session, running: str, everything: bool) -> list[list[str]]:
     chat = session.chat
     if endpoint := chat.route.endpoint:
-        model = f"{endpoint.model} · {endpoint.host} · {endpoint.protocol.name} protocol"
+        model = f"{running or endpoint.model} · {endpoint.host} · {endpoint.protocol.name} protocol"
     else:
         model = "none yet; try %chat local"
     rows = [["Model", model]] if endpoint or not session.recording else []

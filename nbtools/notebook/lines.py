@@ -12,6 +12,8 @@ _WORD = re.compile(
     r"""(--?[\w-]+=)?(?:"((?:\\"|[^"])*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’|「([^」]*)」)(?=\s|$)|(\S+)"""
 )
 _FLAG = re.compile(r"(?:[-－]{2}|[—–]{1,2})([A-Za-zＡ-ｚ][\w－-]*)[=＝]?")
+_QUOTES = dict(zip("\"'“‘「", "\"'”’」", strict=True))
+_TAKE_TEXT = ("--system", "--resume", "--replay")
 
 
 def split(line: str) -> list[str]:
@@ -19,21 +21,22 @@ def split(line: str) -> list[str]:
     prose = False
     for match in _WORD.finditer(line):
         bare = match[7]
-        # An unquoted system prompt runs up to the next flag; its second word is no model's name.
-        if prose and not _FLAG.match(match[0]):
+        # Unquoted text runs up to the next flag; its second word is no model's name.
+        if prose and not _FLAG.match(match[0]) and not match[0].startswith("#"):
             words[-1] += f" {match[0]}"
             continue
-        prose = bool(bare) and words[-1:] == ["--system"]
+        prose = bool(bare) and not _FLAG.match(bare) and bool(words) and words[-1] in _TAKE_TEXT
         if bare is None:
             quoted = next(group for group in match.groups()[1:] if group is not None)
             words.append((match[1] or "") + quoted.replace('\\"', '"'))
         elif bare.startswith("#"):
             break
-        elif bare[0] in "\"'“‘「":
+        elif bare[0] in _QUOTES and not (prose and _QUOTES[bare[0]] in line[match.start() + 1 :]):
             raise ConfigError("A quotation mark on this line is never closed.")
         elif flag := _FLAG.match(bare):
             value = bare[flag.end() :]
             words.append(f"--{typed(flag[1]).lower().replace('_', '-')}" + (value and f"={value}"))
+            prose = bool(value) and words[-1].partition("=")[0] in _TAKE_TEXT
         else:
             words.append(bare)
     return words
@@ -89,7 +92,7 @@ def tools_parser(magic: str) -> Parser:
 
 
 def chat_parser() -> Parser:
-    parser = Parser("%chat", "Put quotes around a path with spaces.")
+    parser = Parser("%chat", "It takes one model, then flags.")
     parser.add_argument("model", nargs="?")
     for flag in ("--base-url", "--protocol", "--key-env", "--system"):
         parser.flag(flag)

@@ -61,7 +61,7 @@ class Session:
         from nbtools.view import live
 
         owner = Owner(*cells.identity(), source)
-        log = self._behind + self.chat.turns
+        log = self._behind + self.chat.turns if self.chat.turns else []
         kept = self._own_turn(log, owner)
         start = kept
         while start and not new and log[start - 1].chat == log[kept - 1].chat:

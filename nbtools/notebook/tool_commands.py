@@ -12,6 +12,7 @@ from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines
 from nbtools.strings import count, one_line, suggest
 from nbtools.tools.tool import Tool
+from nbtools.tools.toolbox import look_up
 from nbtools.turn import Json
 from nbtools.view.tables import table
 
@@ -68,19 +69,6 @@ def run_line(shell: Any, chat: Chat, line: str) -> None:
             )
 
 
-def look_up(namespace: dict[str, Any], dotted: str) -> Any:
-    first, *rest = dotted.split(".")
-    if first not in namespace:
-        public = [name for name in namespace if not name.startswith("_")]
-        raise ConfigError(f"{first} is not defined.{suggest(first, public)}")
-    value = namespace[first]
-    for name in rest:
-        if not hasattr(value, name):
-            raise ConfigError(f"{dotted} is not defined.{suggest(name, dir(value))}")
-        value = getattr(value, name)
-    return value
-
-
 def _flags(options: Namespace) -> Json:
     return {name: getattr(options, name) for name in ("confirm", "parallel", "timeout")}
 
@@ -100,10 +88,7 @@ def _register(
             found = look_up(shell.user_ns, name)
             if not callable(found):
                 raise ConfigError(f"{name} is a {type(found).__name__}, not a function.")
-            if "." in name:
-                added.append(chat.tools.add(found, **flags))
-            else:
-                added.append(chat.tools.follow(shell.user_ns, name, cell, **flags))
+            added.append(chat.tools.follow(shell.user_ns, name, cell, **flags))
         except ConfigError as error:
             problems.append(str(error))
     notes += (note for server, seen in told.items() for note in server.notes[seen:])

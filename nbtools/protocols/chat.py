@@ -4,8 +4,9 @@ from typing import Any
 
 from nbtools.protocols import failures
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
-from nbtools.protocols.draft import Draft, Slot, string
-from nbtools.turn import Definition, Json, Round, Setup, Usage
+from nbtools.protocols.draft import Draft, string
+from nbtools.protocols.slots import Slot
+from nbtools.turn import Definition, Json, Setup, Usage
 
 
 class ChatCompletions(Protocol):
@@ -81,39 +82,46 @@ _VENDOR_FIELDS = (*_REASONING_FIELDS, "reasoning_details", "extra_content", "con
 class ChatDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
-        self._by_index: dict[object, Slot] = {}
-        self._by_id: dict[str, Slot] = {}
         self._reasoning_field = ""
         self._details: list[tuple[Json, list[str]]] = []
         self._extra: object = None
         self._refused = False
-        self._begun = False
 
     def whole(self, data: Json) -> None:
         if not data.get("choices"):
             raise failures.inside_reply(data)
         self.event(data)
-        self.reason = self.reason or ""
+        self.stop("")
 
     def event(self, data: Json) -> None:
         if usage := data.get("usage") or ("x_groq" in data and data["x_groq"].get("usage")):
             self.count(usage)
         # Only one answer is ever asked for; some gateways put its calls in a second choice.
         for choice in data.get("choices") or ():
-            self._begun = True
+            self.may_end = True
             if delta := choice.get("delta"):
                 content = delta.get("content")
                 if type(content) is str and len(delta) == 1:
                     self.text.append(content)
                 else:
                     self._message(delta, streamed=True)
-            elif (message := choice.get("message")) and not (self.text and "delta" in choice):
-                self._message(message, streamed=False)
+            elif message := choice.get("message"):
+                self._message(self._news(message), streamed=False)
             if choice.get("error"):
                 raise failures.inside_reply(choice)
-            # A later "stop" must not hide that the reply was cut off or filtered.
-            if (reason := choice.get("finish_reason")) and not self.ended_badly:
-                self.reason = string(reason)
+            if reason := choice.get("finish_reason"):
+                self.stop(reason)
+
+    def stop(self, reason: object) -> None:
+        super().stop("refusal" if self._refused else reason)
+
+    def _news(self, message: Json) -> Json:
+        """Some streams end by repeating the whole message; only what has not come yet counts."""
+        known = {
+            "content": any(self.text), "tool_calls": self.slots, "function_call": self.slots,
+            "reasoning_details": self._details, **dict.fromkeys(_REASONING_FIELDS, self.reasoning),
+        }  # fmt: skip
+        return {name: value for name, value in message.items() if not known.get(name)}
 
     def _message(self, message: Json, streamed: bool) -> None:
         if content := message.get("content"):
@@ -139,7 +147,7 @@ class ChatDraft(Draft):
         if isinstance(content, str):
             self.text.append(content)
             return
-        for part in content:
+        for part in [content] if isinstance(content, dict) else content:
             if part.get("type") == "thinking":
                 thinking = part.get("thinking") or ()
                 if isinstance(thinking, str):
@@ -165,43 +173,13 @@ class ChatDraft(Draft):
         function = fragment.get("function") or {}
         index, id = fragment.get("index"), str(fragment.get("id") or "")
         name, arguments = string(function.get("name")), function.get("arguments")
-        slot = self._continued(index, id, name) if streamed else None
-        if slot is None:
-            slot = Slot()
-            self.slots.append(slot)
-        if index is not None:
-            self._by_index[index] = slot
-        if id and not slot.id:
-            slot.id = id
-            self._by_id[id] = slot
-        # A name may be repeated, grow, or come in pieces.
-        slot.name = name if name.startswith(slot.name) else slot.name + name
+        if streamed:
+            slot = self.slots.at(index, id, name, arguments)
+        else:
+            self.slots.append(slot := Slot(id, name))
         slot.add(arguments)
         if extra := fragment.get("extra_content"):
             slot.native = {"extra_content": extra}
-
-    def _continued(self, index: object, id: str, name: str) -> Slot | None:
-        """The call that a fragment belongs to, or None if it opens one."""
-        last = self.slots[-1] if self.slots else None
-        slot = self._by_id.get(id, last) if index is None else self._by_index.get(index)
-        if slot is None:
-            # With nothing to open a call with, the index must be the thing that is wrong.
-            return None if id or name or not last or _closed(last) else last
-        if id and slot.id and id != slot.id:
-            if (known := self._by_id.get(id)) and not (name and _closed(known)):
-                return known
-            # Some servers give every fragment a fresh id; a call needs a name to open.
-            return None if name or _closed(slot) else slot
-        if name and slot.name and name != slot.name:
-            return None if _closed(slot) or {name, slot.name} <= self.offered else slot
-        return None if name and index is None and not id and _closed(slot) else slot
-
-    def finish(self, round: Round) -> None:
-        if self._refused:
-            self.reason = "refusal"
-        elif self.over and self._begun and self.reason is None:
-            self.reason = ""  # Some healthy servers send [DONE] and no finish_reason.
-        super().finish(round)
 
     def so_far(self) -> tuple[str, str]:
         text, reasoning = super().so_far()
@@ -240,8 +218,3 @@ class ChatDraft(Draft):
         if self._extra:
             fields["extra_content"] = self._extra
         return [fields] if fields else None
-
-
-def _closed(slot: Slot) -> bool:
-    """Whether a call's arguments look complete, judged without parsing them."""
-    return bool(slot.pieces) and slot.pieces[-1].rstrip().endswith("}")

@@ -2,12 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from typing import Any
 
 from nbtools import keys
 from nbtools.errors import RequestError
 from nbtools.protocols import failures, jsontext
+from nbtools.protocols.slots import Slots
 from nbtools.strings import mend, one_line
 from nbtools.turn import Call, Json, Round, Stop, Usage
 
@@ -28,38 +28,21 @@ _CALL_AS_TEXT = re.compile(
 )
 
 
-@dataclass(eq=False, slots=True)
-class Slot:
-    """A call while its arguments stream."""
-
-    id: str = ""
-    name: str = ""
-    pieces: list[str] = field(default_factory=list)
-    native: Json | None = None
-
-    def add(self, arguments: object) -> None:
-        if isinstance(arguments, str):
-            if arguments:
-                self.pieces.append(arguments)
-        elif arguments is not None:
-            self.pieces.append(jsontext.write(arguments).decode())
-
-
 class Draft(ABC):
     """Takes a reply's events, or its whole body. A view may read the three lists at any time."""
 
     def __init__(self) -> None:
         self.text: list[str] = []
         self.reasoning: list[str] = []
-        self.slots: list[Slot] = []
-        self.offered: set[str] = set()
-        """The tools' names, which tell a new call from the rest of a name."""
+        self.slots = Slots()
         self.reason: str | None = None
         """The server's stop reason. A stream that ends without one was cut."""
         self.explanation = ""
         self.counts: Json = {}
         self.over = False
         """Nothing of interest can follow."""
+        self.may_end = False
+        """Some healthy servers send [DONE] and no stop reason. This says if one may, here."""
 
     @abstractmethod
     def event(self, data: Json) -> None: ...
@@ -73,9 +56,10 @@ class Draft(ABC):
     @abstractmethod
     def native(self) -> list[Json] | None: ...
 
-    @property
-    def ended_badly(self) -> bool:
-        return _STOPS.get((self.reason or "").lower()) != "end"
+    def stop(self, reason: object) -> None:
+        """A later good reason must not hide that the reply was cut off or filtered."""
+        if _STOPS.get((self.reason or "").lower()) == "end":
+            self.reason = string(reason) or self.reason or ""
 
     def feed(self, data: str, name: str = "") -> None:
         """Take one server-sent event."""
@@ -83,8 +67,10 @@ class Draft(ABC):
             data = data.strip()
             if data == "[DONE]":
                 self.over = True
+                if self.may_end:
+                    self.stop("")
                 return
-            if name == "error":
+            if name == "error" or data[:8].lower().lstrip("[").startswith("error"):
                 raise failures.inside_reply({"error": data})
             if not data.startswith("{"):
                 return  # a keep-alive
@@ -100,7 +86,7 @@ class Draft(ABC):
             for line in data.split("\n"):  # events with no blank line between them
                 self.feed(line, name)
             return
-        if name == "error" or event.get("error") or event.get("type") == "error":
+        if name == "error" or _is_error(event):
             raise failures.inside_reply(event)
         if name != "message" and "type" not in event:
             event["type"] = name
@@ -109,7 +95,7 @@ class Draft(ABC):
     def feed_body(self, body: str) -> None:
         """Take a reply that is one JSON document."""
         data = jsontext.parse(body.strip().removesuffix("data: [DONE]"))
-        if not isinstance(data, dict) or data.get("error") or data.get("type") == "error":
+        if not isinstance(data, dict) or _is_error(data):
             raise failures.inside_reply(data)
         self.whole(data)
 
@@ -144,7 +130,7 @@ class Draft(ABC):
             Call(slot.name, value, id=slot.id, written_name=slot.name, written=text,
                  problem=problem, native=slot.native)
             for slot in self.slots if slot.name or slot.pieces
-            for text, value, problem in jsontext.arguments(slot.pieces)
+            for text, value, problem in slot.arguments()
         ]  # fmt: skip
         text, reasoning = self.so_far()
         native, usage = self.native(), self.usage()
@@ -176,6 +162,19 @@ class Draft(ABC):
                 "Check the server's tool-call parser and chat template, or try another model."
             )
         return "" if text.strip() else "The model's reply was empty."
+
+
+def _is_error(data: Json) -> bool:
+    if "choices" in data:
+        return bool(data.get("error"))
+    kind = data.get("type") or data.get("object")
+    return bool(data.get("error")) or kind == "error" or (not kind and "code" in data)
+
+
+def foreign(data: Json) -> None:
+    """For the other protocols: some gateways answer every path in Chat Completions."""
+    if "choices" in data:
+        raise RequestError("The reply is in Chat Completions; use --protocol chat.")
 
 
 def string(value: object) -> str:

@@ -10,14 +10,18 @@ from nbtools.strings import one_line
 
 _QUOTA = re.compile(
     r"insufficient[_ ](user_)?(quota|balance|credits)|credit.balance|billing_(hard|error)"
-    r"|(spend|usage)_limit|exceeded_current_quota|余额不足|额度不足|额度已用尽"
+    r"|(spend|usage)_limit|api usage limits|exceeded_current_quota|余额不足|额度不足|额度已用尽"
 )
 _CONTEXT = re.compile(
-    r"context_length_exceeded|prompt is too long|maximum context length|exceed_context_size"
-    r"|exceeds the (available )?context|request_too_large|input is too long"
+    r"context_length_exceeded|(prompt|input) is too long|maximum context length|input length"
+    r"|exceed.{0,30}(context|token limit|number of tokens)|request.too.large"
 )
-_KEY = re.compile(r"authentication_error|invalid_api_key|api[_ ]key.{0,12}(invalid|not valid)")
-_MODEL = re.compile(r"model_not_found|invalid_model|model.{0,80}(not exist|not found)")
+_KEY = re.compile(
+    r"authentication_error|(invalid|incorrect).api.key|api.key.{0,12}(invalid|not valid|expired)"
+)
+_MODEL = re.compile(
+    r"model_not_found|invalid.model|not a valid model|model.{0,80}not (exist|found)"
+)
 _PERMANENT = re.compile(r"invalid|permission|not_found|unsupported|content_(filter|policy)")
 _TITLE = re.compile(r"<title[^>]{0,200}>([^<]{0,200})", re.IGNORECASE)
 
@@ -58,6 +62,11 @@ def _read(data: Any) -> tuple[str, str]:
     if not isinstance(data, dict):
         return one_line(str(data), 600), ""
     said = data.get("message") or data.get("detail") or data.get("msg") or data
+    if isinstance(said, dict):
+        said = said.get("detail") or said
+    if isinstance(said, list) and all(isinstance(item, dict) and "msg" in item for item in said):
+        # A validation error also echoes the user's own text, which says nothing of the cause.
+        said = "; ".join(f"{item.get('loc', '')}: {item['msg']}" for item in said)
     codes = [data.get(name) for name in ("code", "type", "status", "param")]
     if isinstance(details := data.get("details"), dict):
         codes.append(details.get("error_code"))
@@ -69,7 +78,9 @@ def _read(data: Any) -> tuple[str, str]:
 def _classified(message: str, code: str, status: int | None) -> RequestError:
     words = f"{code} {message}".lower()
     kind, transient = RequestError, False
-    if status == 402 or _QUOTA.search(words):
+    if status and status >= 500 and not (_QUOTA.search(words) or _CONTEXT.search(words)):
+        transient = True
+    elif status == 402 or _QUOTA.search(words):
         kind = QuotaError
     elif status == 413 or _CONTEXT.search(words):
         kind = ContextError
@@ -82,5 +93,5 @@ def _classified(message: str, code: str, status: int | None) -> RequestError:
     elif status is None:
         transient = not _PERMANENT.search(code.lower())
     else:
-        transient = status in (408, 409, 429) or status >= 500
+        transient = status in (408, 409, 429)
     return kind(message, status=status, code=code, transient=transient)

@@ -41,7 +41,6 @@ class Transcript:
     ) -> None:
         self.target = target
         self.parts: list[bytes] = []
-        self.has_images = False
         self.has_native = False
         self._spoiled = spoiled
         self._reuse = {part: part for part in reuse}
@@ -141,7 +140,6 @@ class Transcript:
         text, images = call.content or NOT_STARTED, call.images
         if images and "no_images" in self.target.quirks:
             text, images = f"{text}\n[The user can see the image; you cannot.]", []
-        self.has_images |= bool(images)
         return Result(id, text, call.status != "ok", images)
 
     def _append(self, part: bytes) -> None:

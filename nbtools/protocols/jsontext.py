@@ -38,14 +38,14 @@ def write(value: object) -> bytes:
 
 def arguments(pieces: list[str]) -> list[tuple[str, dict[str, Any], str]]:
     """The calls in one slot's pieces, each as (text, object, why the text is no object)."""
-    # Some servers resend, in each piece, all that came before.
-    cumulative = len(pieces) > 1 and all(b.startswith(a) for a, b in pairwise(pieces))
     text = mend("".join(pieces)).strip()
     try:
         return [_object(text)]
     except ValueError as error:
         problem = str(error)
-    if cumulative:
+    # Some servers resend, in each piece, all that came before.
+    growing = pieces[1:] if pieces[0] == "{}" else pieces
+    if len(growing) > 1 and all(b.startswith(a) for a, b in pairwise(growing)):
         try:
             return [_object(mend(pieces[-1]))]
         except ValueError:
@@ -57,7 +57,7 @@ def arguments(pieces: list[str]) -> list[tuple[str, dict[str, Any], str]]:
 
 
 def _object(text: str) -> tuple[str, dict[str, Any], str]:
-    if text in ("", "null", '""'):
+    if text in ("", "null", '""', "[]"):
         return "{}", {}, ""
     value = from_json(text, allow_inf_nan=False)
     if isinstance(value, str) and value.lstrip().startswith("{"):
@@ -77,9 +77,11 @@ def _unglued(text: str) -> list[str]:
             start += 1
             continue
         value, end = decoder.raw_decode(text, start)
-        if not isinstance(value, dict):
+        if not isinstance(value, dict | None):
             raise ValueError("expected an object")
         if value and value != previous:
+            if parts and text.startswith(parts[-1].rstrip('"} '), start):
+                raise ValueError("one call that grew, or two: only the model knows")
             parts.append(text[start:end])
             previous = value
         start = end

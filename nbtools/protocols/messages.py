@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from nbtools.protocols import failures, jsontext
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
-from nbtools.protocols.draft import Draft, Slot, string
+from nbtools.protocols.draft import Draft, foreign, string
+from nbtools.protocols.slots import Slot, as_text
 from nbtools.strings import mend
 from nbtools.turn import Definition, Json, Setup, Usage
 
@@ -83,7 +84,6 @@ class _Block:
     start: Json
     pieces: list[str] = field(default_factory=list)
     slot: Slot | None = None
-    streamed: bool = False
 
 
 class MessagesDraft(Draft):
@@ -94,24 +94,35 @@ class MessagesDraft(Draft):
 
     def whole(self, data: Json) -> None:
         if data.get("content") is None and not data.get("stop_reason"):
+            foreign(data)
             raise failures.inside_reply(data)
         self._message(data)
-        self.reason = self.reason or ""
+        self._ending(data)
+        self.stop("")
 
     def event(self, data: Json) -> None:
         match data.get("type"):
             case "content_block_delta":
                 self._delta(data.get("index"), data["delta"])
             case "content_block_start":
+                self.may_end = False
                 self._open(data.get("index"), data["content_block"])
+            case "content_block_stop":
+                self.may_end = True
             case "message_start":
-                self._message(data["message"])
-                self.reason = None
+                # A gateway that retries its upstream starts the same stream over.
+                offered = self.slots.offered
+                MessagesDraft.__init__(self)
+                self.slots.offered = offered
+                self._message(data.get("message") or {})
             case "message_delta":
                 self._ending(data.get("delta") or {})
                 self.count(data.get("usage"))
             case "message_stop":
-                self.reason, self.over = self.reason or "", True
+                self.stop("")
+                self.over = True
+            case _:
+                foreign(data)
 
     def _message(self, message: Json) -> None:
         content = message.get("content") or []
@@ -119,25 +130,29 @@ class MessagesDraft(Draft):
             content = [{"type": "text", "text": content}]
         for index, block in enumerate(content):
             self._open(index, block)
-        self._ending(message)
         self.count(message.get("usage"))
 
     def _ending(self, fields: Json) -> None:
-        self.reason = string(fields.get("stop_reason")) or self.reason
+        if reason := fields.get("stop_reason"):
+            self.stop(reason)
         if details := fields.get("stop_details"):
             self.explanation = string(details.get("explanation") or details.get("category"))
 
     def _open(self, index: object, start: Json) -> _Block:
-        block = self._by_index[index] = _Block(start)
-        self._blocks.append(block)
+        block = _Block(start)
         match string(start["type"]):
             case "tool_use":
-                block.slot = Slot(str(start.get("id") or ""), string(start.get("name")))
-                block.slot.add(start.get("input") or None)
-                block.pieces = block.slot.pieces
-                self.slots.append(block.slot)
+                known = len(self.slots)
+                id = str(start.get("id") or f"#{known}")
+                block.slot = self.slots.at(index, id, string(start.get("name")))
+                block.slot.opening = as_text(start.get("input") or None) or block.slot.opening
+                if len(self.slots) == known:  # It was opened before.
+                    self._by_index[index] = block
+                    return block
             case "text" | "thinking" as kind:
                 self._write(block, kind, string(start.get(kind)))
+        self._by_index[index] = block
+        self._blocks.append(block)
         return block
 
     def _write(self, block: _Block, kind: str, piece: str) -> None:
@@ -152,12 +167,13 @@ class MessagesDraft(Draft):
                 if block is None or block.start["type"] != kind:
                     block = self._open(index, {"type": kind})
                 self._write(block, kind, string(delta.get(kind)))
-            case "input_json_delta" if piece := string(delta.get("partial_json")):
-                block = block or self._blocks[-1]
-                if not block.streamed:
-                    block.pieces.clear()  # Deltas win over the opening input.
-                    block.streamed = True
-                block.pieces.append(piece)
+            case "input_json_delta" if piece := as_text(delta.get("partial_json")):
+                if block and block.slot:
+                    block.slot.add(piece)
+                elif block and "input" in block.start:  # a tool that the server runs itself
+                    block.pieces.append(piece)
+                else:
+                    self.slots[-1].add(piece)
             case "signature_delta" if block:
                 signed = string(block.start.get("signature"))
                 block.start["signature"] = signed + string(delta.get("signature"))

@@ -2,8 +2,9 @@
 
 from nbtools.protocols import failures
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
-from nbtools.protocols.draft import Draft, Slot, string
-from nbtools.turn import Definition, Json, Setup, Usage
+from nbtools.protocols.draft import Draft, foreign, string
+from nbtools.protocols.slots import Slot, as_text
+from nbtools.turn import Definition, Json, Round, Setup, Usage
 
 
 class Responses(Protocol):
@@ -74,74 +75,103 @@ class ResponsesDraft(Draft):
 
     def __init__(self) -> None:
         super().__init__()
+        self._done: dict[object, Json] = {}
         self._items: list[Json] = []
         self._open: dict[object, Slot] = {}
+        self._refused = False
 
     def whole(self, data: Json) -> None:
         if data.get("output") is None:
+            foreign(data)
             raise failures.inside_reply(data)
         self._end(data, "completed")
 
     def event(self, data: Json) -> None:
         match data.get("type"):
-            case "response.output_text.delta" | "response.refusal.delta":
+            case "response.output_text.delta":
                 self.text.append(string(data.get("delta")))
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self.reasoning.append(string(data.get("delta")))
             case "response.function_call_arguments.delta":
                 self._streaming(data).add(data.get("delta"))
-            case "response.function_call_arguments.done" if data.get("arguments"):
-                slot = self._streaming(data)
-                slot.pieces = []
-                slot.add(data["arguments"])
-            case "response.output_item.added" if data["item"].get("type") == "function_call":
-                slot = _slot(data["item"])
-                self._open[data.get("output_index")] = self._open[data["item"].get("id")] = slot
-                self.slots.append(slot)
-            case "response.output_item.done":
-                self._items.append(data["item"])
+            case "response.function_call_arguments.done":
+                self._streaming(data).restate(data.get("arguments"))
+            case "response.refusal.delta":
+                self._refused = True
+                self.text.append(string(data.get("delta")))
+            case "response.output_item.added" | "response.output_item.done" as kind:
+                self.may_end = kind.endswith("done")
+                self._item(data.get("output_index"), data["item"], self.may_end)
             case "response.completed" | "response.incomplete" | "response.failed" as kind:
                 self._end(data.get("response") or {}, kind.removeprefix("response."))
+            case _:
+                foreign(data)
+
+    def _item(self, index: object, item: Json, done: bool) -> None:
+        if done:
+            self._done[index, item.get("id"), item.get("call_id")] = item
+        if item.get("type") != "function_call":
+            return
+        id, name = str(item.get("call_id") or item.get("id") or ""), string(item.get("name"))
+        slot = self._open.get(item.get("id")) if done and index not in self._open else None
+        slot = slot or self.slots.at(index, id, name)
+        self._open |= {key: slot for key in (index, item.get("id")) if key is not None}
+        if done:
+            self._open.pop(item.get("id"), None)
+            slot.restate(item.get("arguments"))
+        else:
+            slot.opening = as_text(item.get("arguments"))
 
     def _streaming(self, data: Json) -> Slot:
-        for key in ("item_id", "output_index"):
-            if data.get(key) is not None and data[key] in self._open:
-                return self._open[data[key]]
-        return self.slots[-1]
+        index = data.get("output_index")
+        return self._open.get(index) or self._open.get(data.get("item_id")) or self.slots.at(index)
 
     def _end(self, response: Json, kind: str) -> None:
         if response.get("error"):
             raise failures.inside_reply(response)
         self.count(response.get("usage"))
-        output = response.get("output") or []
-        self._items = output if len(output) > len(self._items) else self._items
+        self._items, self.over = list(response.get("output") or ()), True
         status = string(response.get("status")) if kind == "completed" else kind
-        reason = string((response.get("incomplete_details") or {}).get("reason")) or status
-        self.reason, self.over = None if status in ("queued", "in_progress") else reason, True
+        if status not in ("queued", "in_progress"):
+            self.stop((response.get("incomplete_details") or {}).get("reason") or status)
 
+    def finish(self, round: Round) -> None:
+        self._settle_calls([item for item in self._items if item.get("type") == "function_call"])
+        if len(self._done) >= len(self._items):
+            self._items = list(self._done.values())
         text: list[str] = []
         reasoning: list[str] = []
-        streamed = {slot.id: slot for slot in self.slots}
-        slots: list[Slot] = []
         for item in self._items:
-            match item.get("type"):
-                case "message":
-                    for part in item.get("content") or ():
-                        text.append(string(part.get("text") or part.get("refusal")))
-                        self.reason = "refusal" if part.get("refusal") else self.reason
-                case "reasoning":
-                    parts = item.get("summary") or item.get("content") or ()
-                    reasoning += (string(part.get("text")) for part in parts)
-                case "function_call":
-                    slot = _slot(item)
-                    earlier = streamed.pop(slot.id, slot)
-                    slots.append(slot if slot.pieces else earlier)
-            if item.get("status") == "incomplete" and self.reason == "completed":
-                self.reason = "incomplete"
-        # Calls that were streamed but never closed are still calls.
-        self.slots = slots if len(slots) >= len(self.slots) else self.slots
+            content = item.get("content") or ()
+            parts = [{"text": content}] if isinstance(content, str) else content
+            if item.get("type") == "message":
+                text += (string(part.get("text") or part.get("refusal")) for part in parts)
+                self._refused |= any(part.get("refusal") for part in parts)
+            elif item.get("type") == "reasoning":
+                reasoning += (string(part.get("text")) for part in item.get("summary") or parts)
+            if item.get("status") == "incomplete" and self.reason is not None:
+                self.stop("incomplete")
+        if self._refused and self.reason is not None:
+            self.stop("refusal")
         self.text = text if any(text) else self.text
         self.reasoning = ["\n\n".join(reasoning)] if reasoning else self.reasoning
+        super().finish(round)
+
+    def _settle_calls(self, listed: list[Json]) -> None:
+        """The last event lists the calls again, unless the server leaves some out."""
+        if len(listed) < len(self.slots):
+            return
+        streamed = list(self.slots)
+        self.slots.clear()
+        for item in listed:
+            id, name = str(item.get("call_id") or item.get("id") or ""), string(item.get("name"))
+            same = next((s for s in streamed if s.name in (name, "") and s.id in (id, "")), None)
+            same = same or next((s for s in streamed if s.name == name), None)
+            if same:
+                streamed.remove(same)
+            slot = Slot(id, name, same.pieces if same else [], same.opening if same else "")
+            slot.restate(item.get("arguments"))
+            self.slots.append(slot)
 
     def usage(self) -> Usage:
         return Usage(
@@ -168,9 +198,3 @@ class ResponsesDraft(Draft):
                 items.append({k: v for k, v in item.items() if k not in dropped and v is not None})
         special = (reasoning and whole) or any(item.get("phase") for item in items)
         return items if special else None
-
-
-def _slot(item: Json) -> Slot:
-    slot = Slot(str(item.get("call_id") or item.get("id") or ""), string(item.get("name")))
-    slot.add(item.get("arguments"))
-    return slot

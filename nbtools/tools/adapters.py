@@ -91,6 +91,7 @@ def adapt(
     annotation: Any, namespace: dict[str, Any], by_name: bool = True
 ) -> tuple[TypeAdapter[Any], Json]:
     """Raises NameError if the annotation mentions something undefined."""
+    annotation = _eager(annotation)
     if _is_common(annotation):
         # Unions and Literals compare equal in any order; their text keeps the order.
         return _common(annotation, repr(annotation))
@@ -102,6 +103,18 @@ def adapt(
         if not by_name:
             raise
         return _build(_named(annotation, namespace), namespace)
+
+
+def _eager(annotation: Any) -> Any:
+    """pydantic checks an Iterable only as it is read, which would be during the call."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if (origin or annotation) in (collections.abc.Iterable, collections.abc.Collection):
+        return types.GenericAlias(list, members or (Any,))
+    if origin is Annotated:
+        return Annotated[(_eager(members[0]), *members[1:])]
+    if origin in _UNIONS and (eager := tuple(map(_eager, members))) != members:
+        return functools.reduce(operator.or_, eager)
+    return annotation
 
 
 def _is_common(annotation: Any) -> bool:

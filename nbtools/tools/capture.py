@@ -30,6 +30,8 @@ class Sink:
         self._cut = 0
         self.displays: dict[object, Json] = {}
         self.dropped = 0
+        self.objects: list[object] = []
+        """What was passed to display(), as far as it was kept."""
 
     def write(self, text: str) -> None:
         half = OUTPUT_CHARACTERS // 2
@@ -54,13 +56,14 @@ class Sink:
         gap = f"\n[… {self._cut:,} characters cut …]\n" if self._cut else ""
         return mend(keys.blank("".join(self._head) + gap + "".join(list(self._tail))))
 
-    def show(self, data: Json, id: object) -> None:
+    def show(self, data: Json, id: object, shown: object) -> None:
         size = sum(len(form) for form in data.values() if isinstance(form, str | bytes))
         full = id not in self.displays and len(self.displays) >= MOST_DISPLAYS
         if full or size > DISPLAY_CHARACTERS:
             self.dropped += 1
         else:
             self.displays[id or object()] = data
+            self.objects += [] if id else [shown]
 
 
 current: ContextVar[Sink | None] = ContextVar("nbtools_sink", default=None)
@@ -123,9 +126,22 @@ def _publish(original: Callable[..., Any], data: Json, *args: Any, **kwargs: Any
     scripted = any(mime.startswith(("application/vnd.", "application/javascript")) for mime in data)
     if sink is None or scripted or (kwargs.get("update") and id not in sink.displays):
         return original(data, *args, **kwargs)
-    return sink.show(data, id)
+    return sink.show(data, id, _displayed_object())
+
+
+def _displayed_object() -> object:
+    """IPython publishes only an object's forms, and two figures' forms can be alike."""
+    frame = sys._getframe(2)
+    for _ in range(3):
+        if frame.f_code.co_name == "display":
+            return frame.f_locals.get("obj")
+        frame = frame.f_back or frame
+    return None
 
 
 def _clear(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     sink = current.get()
-    return original(*args, **kwargs) if sink is None else sink.displays.clear()
+    if sink is None:
+        return original(*args, **kwargs)
+    sink.objects.clear()
+    return sink.displays.clear()

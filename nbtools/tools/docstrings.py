@@ -8,6 +8,13 @@ from dataclasses import dataclass, field
 _HEADINGS = {"参数": "Args", "返回": "Returns", "返回值": "Returns"}
 _HEADING = re.compile(r"^(Args|Returns|参数|返回值?) *[:：] *$", re.MULTILINE)
 _WIDE_COLON = re.compile(r"^([ \t]+\w+(?: *\([^)\n]*\))?) *： *", re.MULTILINE)
+# The parameters' own section in the Google, NumPy and Sphinx styles. All else is description.
+_PARAMETERS = re.compile(
+    r"^(?:Args|Arguments|Parameters|Params):\n(?:[ \t].*\n|\n(?=[ \t]))*"
+    r"|^Parameters\n-+\n(?:(?!.+\n-{3})(?:.+\n|\n(?=[ \t]|\S+ :)))*"
+    r"|^:(?:param|type) .*\n(?:[ \t].*\n)*",
+    re.MULTILINE,
+)
 
 
 @dataclass
@@ -18,7 +25,7 @@ class Docs:
 
 
 def read(docstring: str | None) -> Docs:
-    text = inspect.cleandoc(docstring or "")
+    text = inspect.cleandoc((docstring or "").replace("\r\n", "\n"))
     if "\n" not in text and ":param" not in text:
         return Docs(text)
     import docstring_parser
@@ -38,12 +45,9 @@ def read(docstring: str | None) -> Docs:
         parsed = docstring_parser.parse(f"\n{text}", style)
     except (docstring_parser.ParseError, ValueError, IndexError):
         return Docs(text)
-    paragraphs = [(parsed.description or "").strip()]
-    for section in parsed.meta:
-        if section.description and not isinstance(section, docstring_parser.DocstringParam):
-            paragraphs.append(f"{section.args[0].capitalize()}: {section.description.strip()}")
+    described = any(p.description for p in parsed.params)
     return Docs(
-        "\n\n".join(filter(None, paragraphs)),
+        re.sub(r"\n{3,}", "\n\n", _PARAMETERS.sub("", text + "\n") if described else text).strip(),
         {p.arg_name: " ".join(p.description.split()) for p in parsed.params if p.description},
         {p.arg_name: p.type_name for p in parsed.params if p.type_name},
     )

@@ -11,7 +11,10 @@ from nbtools.turn import Image, Json
 MOST_IMAGES = 4
 MOST_PIXELS = 1568
 MOST_BYTES = 3_500_000
-_SIGNATURES: dict[bytes, Any] = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
+_SIGNATURES: dict[bytes, Any] = {
+    b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+}
 
 
 def figure_of(value: Any) -> Any:
@@ -52,6 +55,10 @@ def from_figure(figure: Any) -> Image | None:
 
 
 def from_picture(picture: Any) -> Image | None:
+    if picture.mode.startswith(("I", "F")):  # deeper than 8 bits: stretch its range
+        picture = picture.convert("F")
+        low, high = picture.getextrema()
+        picture = picture.point(lambda v: (v - low) * (255 / (high - low or 1))).convert("L")
     if (scale := MOST_PIXELS / max(picture.size)) < 1:
         size = [max(int(side * scale), 1) for side in picture.size]
         picture = picture.resize(size, reducing_gap=2.0 if picture.mode in ("RGB", "L") else None)

@@ -46,8 +46,7 @@ class Job:
         self._busy: set[str] = set()
         """The places where the user's code is running now."""
         self._before: list[Any] = []
-        reached = [*lanes.globals_of(tool.fn), *bound.values.values()] if call.alone else []
-        self._connections = queries.connections(reached)
+        self._connections: list[Any] = []
 
     def run(self, on_worker: bool = False) -> None:
         try:
@@ -98,6 +97,8 @@ class Job:
         while self._busy and not queued and time.monotonic() < deadline:
             time.sleep(0.002)
         outcome.write_captured(call, self._sink)
+        if call.alone and call.started is not None:
+            call.ended = self._turn.clock()  # It may have held the thread well past its limit.
         if call.started is None or (queued and self._verdict == "interrupted"):
             call.started = call.ended = None
             call.close("skipped", NOT_STARTED)
@@ -117,10 +118,19 @@ class Job:
             text += " It could not be stopped, and may still be running."
         call.close(self._verdict, text)
 
+    def _expire(self) -> None:
+        self.halt("timeout")
+        while self.call.alone and "thread" in self._busy:  # The whole turn is waiting for it.
+            time.sleep(0.25)
+            self._stopper.stop()
+
     def _on_lane(self, work: Callable[[], T]) -> T:
         def captured() -> T:
             token = capture.current.set(self._sink)
             try:
+                if self.call.alone:
+                    named = lanes.globals_of(self._tool.fn)
+                    self._connections = queries.connections([*named, *self._bound.values.values()])
                 self._busy.add("thread")
                 with queries.interruptible(self._connections):
                     return self._stopper.run(work, timed=self._tool.timeout is not None)
@@ -142,7 +152,7 @@ class Job:
                 raise Stopped
             self.call.started, self.call.status = self._turn.clock(), "running"
         if tool.timeout is not None:
-            self._timer = threading.Timer(tool.timeout, self.halt, ["timeout"])
+            self._timer = threading.Timer(tool.timeout, self._expire)
             self._timer.daemon = True
             self._timer.start()
         if tool.executor is not None:
@@ -153,7 +163,7 @@ class Job:
             self._submission = Submission(tool.executor, tool.definition.name, work)
             return self._submission
         value = tool.fn(*bound.args, **bound.kwargs)
-        if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
+        if _is_async(value):
             return value
         return self._described(results.drained(value))
 
@@ -176,8 +186,7 @@ class Job:
         if submission:
             self._busy.discard("executor")
             value = submission.result()
-            lazy = inspect.isawaitable(value) or isinstance(value, AsyncIterator)
-            return self._awaited(value) if lazy else value
+            return self._awaited(value) if _is_async(value) else value
         value = future.result()
         if value.error is not None:
             raise value.error
@@ -221,6 +230,10 @@ class Job:
         if self.call.started is not None:
             for figure in self._new_figures():
                 images.close(figure)
+
+
+def _is_async(value: object) -> bool:
+    return inspect.isawaitable(value) or isinstance(value, AsyncIterator)
 
 
 async def _chained(items: list[Any], rest: AsyncIterator[Any]) -> AsyncIterator[Any]:

@@ -179,10 +179,16 @@ class _Check:
             elif isinstance(member, staticmethod | classmethod):
                 member = member.__func__
             if isinstance(member, types.FunctionType):
-                if not _is_generated(member) and not self._definition(member):
+                hints = name.startswith(
+                    "__annotate"
+                )  # From Python 3.14, annotations are a function.
+                if not (hints or _is_generated(member)) and not self._definition(member):
                     return False
             elif not (
-                _is_machinery(name, member) or isinstance(member, kind) or self._safe(member, False)
+                (issubclass(kind, enum.Enum) and name.startswith("_"))
+                or _is_machinery(name, member)
+                or isinstance(member, kind)
+                or self._safe(member, False)
             ):
                 return False
         return True
@@ -230,7 +236,7 @@ def _is_generated(method: types.FunctionType) -> bool:
 
 
 def _is_machinery(name: str, member: object) -> bool:
-    if name.startswith("_") and name.endswith("_"):
+    if name.startswith("__") and name.endswith("__"):
         return True
     own = ("model_config", "_abc_impl", "_field_defaults")
     return name in own or type(member).__name__ in ("member_descriptor", "_tuplegetter")

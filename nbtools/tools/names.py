@@ -6,6 +6,9 @@ from functools import cached_property
 
 from nbtools.turn import LOST, Call, Turn
 
+# Up to this length, a mentioned string is simply read; a longer one is passed by its name.
+SHORT_TEXT = 200
+
 
 class Names:
     """`turns` ends with the running one. `counts` outlives rewinds, so no name is used twice."""

@@ -42,15 +42,13 @@ def of_value(value: Any, left_open: list[Any], sink: Sink) -> Outcome:
     """This reads the user's objects, so it must run where the tool did."""
     try:
         described = Described() if value is None else results.describe(value)
-        shown = [
-            data.get("text/plain") for data in sink.displays.values() if images.from_display(data)
-        ]
+        shown = [images.figure_of(item) for item in sink.objects]
         for figure in dict.fromkeys([*described.figures, *left_open]):
-            # plt.show() has already displayed, and closed, a figure that is also returned.
-            if figure not in left_open and repr(figure) in shown:
-                shown.remove(repr(figure))
-            elif figure in described.figures or figure.axes:
+            if figure not in shown and (figure in described.figures or figure.axes):
                 described.images += filter(None, [images.from_figure(figure)])
+        if value is None:
+            told = [results.steady(sink.output.rstrip()), *map(_said, sink.objects)]
+            described.text = clip("\n".join(filter(None, told)).strip(), results.LIMIT)
         rich = _rich_form(value) if described.partial and not described.table else None
     except Exception as error:
         text = f"The tool ran, but its {type(value).__name__} cannot be shown: {_line(error)}"
@@ -78,13 +76,7 @@ def write(call: Call, outcome: Outcome, sink: Sink) -> None:
         described.table,
         pictures[: images.MOST_IMAGES],
     )
-    text = described.text
-    if outcome.value is None:
-        plain = (
-            d.get("text/plain", "") for d in sink.displays.values() if not images.from_display(d)
-        )
-        text = clip("\n".join([call.output.rstrip(), *plain]).strip(), results.LIMIT)
-    text = text or ("Figure" if pictures else "None")
+    text = described.text or ("Figure" if pictures else "None")
     call.summary = described.summary or one_line(text)
     if len(pictures) > len(call.images):
         text += f"\n[{count(len(pictures) - len(call.images), 'more image')} not sent]"
@@ -95,6 +87,11 @@ def write_captured(call: Call, sink: Sink) -> None:
     call.output, call.displays = sink.output, list(sink.displays.values())
     if sink.dropped:
         call.displays.append({"text/plain": f"[{count(sink.dropped, 'display')} not kept]"})
+
+
+def _said(displayed: object) -> str:
+    pictured = displayed is None or images.figure_of(displayed) is not None
+    return "" if pictured else results.describe(displayed, results.LIMIT // 2).text
 
 
 def _rich_form(value: Any) -> Json | None:

@@ -12,19 +12,23 @@ from nbtools.tools.loaded import is_a
 
 
 def connections(values: Iterable[object]) -> list[Any]:
-    return [
+    """Those that may be interrupted. Ask before the query: during it, sqlite would deadlock."""
+    found: list[Any] = [
         value
         for value in values
         if is_a(value, "sqlite3", "Connection") or is_a(value, "duckdb", "DuckDBPyConnection")
     ]
+    try:
+        # sqlite would roll back an open transaction, with the user's own uncommitted work.
+        return [each for each in found if not getattr(each, "in_transaction", False)]
+    except Exception:  # One is closed, which is for the tool to find.
+        return []
 
 
 def interrupt(open_connections: list[Any]) -> None:
     for connection in open_connections:
-        with contextlib.suppress(Exception):  # It may be closed.
-            # sqlite would roll back the whole transaction, with the user's own uncommitted work.
-            if not getattr(connection, "in_transaction", False):
-                connection.interrupt()
+        with contextlib.suppress(Exception):  # The tool may have closed it.
+            connection.interrupt()
 
 
 @contextlib.contextmanager

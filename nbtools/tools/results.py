@@ -4,9 +4,11 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import io
 import itertools
 import json
 import pathlib
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -21,6 +23,8 @@ LIMIT = 8000
 MOST_ITEMS = 1000
 _DEPTH = 30
 _AS_TEXT = (decimal.Decimal, pathlib.PurePath, datetime.timedelta, complex)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_CELL_FILE = re.compile(r"(?<!\S)\S*ipykernel_\d+[/\\]\d+\.py")
 
 F = TypeVar("F", bound=Callable[[Any], object])
 _formatters: dict[type, Callable[[Any], object]] = {}
@@ -70,7 +74,7 @@ class Described:
 
 def drained(value: Any) -> Any:
     """A generator does its work only when it is read, so reading it is part of the call."""
-    if not isinstance(value, Iterator) or _formatter_for(value):
+    if not isinstance(value, Iterator) or isinstance(value, io.IOBase) or _formatter_for(value):
         return value
     items = list(itertools.islice(value, MOST_ITEMS + 1))
     return Unfinished(items, itertools.chain(items, value)) if len(items) > MOST_ITEMS else items
@@ -80,6 +84,8 @@ def describe(value: Any, limit: int = LIMIT) -> Described:
     out = Described()
     if custom := _formatter_for(value):
         value, out.partial = custom(value), True
+    if isinstance(value, io.BytesIO | io.StringIO) and not value.closed:
+        value, out.partial = value.getvalue(), True
     if isinstance(value, Content):
         out.images, value = list(value.images), value.text
     if isinstance(value, str) and not isinstance(value, enum.Enum):
@@ -143,6 +149,8 @@ class _Encoder:
             return self._text(str(value))
         if is_a(value, "numpy", "generic"):
             exact = value.dtype.kind in "mM" or type(value.item()) is type(value)
+            if value.dtype.kind == "f" and not exact:  # float32's 0.1 is not float64's
+                return self.plain(float(str(value)), depth + 1)
             return self._text(str(value)) if exact else self.plain(value.item(), depth + 1)
         if (text := self._rich(value, depth)) is not None:
             self._out.partial = True
@@ -158,8 +166,7 @@ class _Encoder:
         return self._text(_words(value))
 
     def _text(self, text: str) -> str:
-        # One long field leaves room for the short ones after it.
-        limit = max(self._left - 200, self._left // 2, 200) if len(text) > self._left else len(text)
+        limit = max(self._left, 200)
         self._out.cut |= len(text) > limit
         text = clip(text, limit)
         self._left -= len(text) + 4
@@ -174,7 +181,11 @@ class _Encoder:
                 plain["…"] = f"{count(len(fields) - index, 'more key')} cut"
                 break
             name = self._text(str(key))
+            # One long value leaves room for the keys after it, such as a total or an error.
+            reserved = max(min(100 * (len(fields) - index - 1), self._left // 4), 0)
+            self._left -= reserved
             plain[repr(key) + " " if name in plain else name] = self.plain(item, depth + 1)
+            self._left += reserved
         return plain
 
     def _sequence(self, items: Any, depth: int) -> list[Any]:
@@ -221,32 +232,41 @@ class _Encoder:
 
 
 def _array(array: Any) -> str:
-    if array.size <= 300 and array.dtype.kind in "biuf":
-        return json.dumps(array.tolist(), default=str)
-    edge = 3 if array.ndim < 4 else 1
-    text = sys.modules["numpy"].array2string(array, threshold=300, edgeitems=edge, separator=", ")
+    floats = {"float_kind": str}  # Each in its shortest exact form.
+    texts = dict.fromkeys(("object", "str_kind"), lambda item: one_line(str(item), 200))
+    text = sys.modules["numpy"].array2string(
+        array, max_line_width=10**6, separator=", ", formatter=floats | texts, threshold=300,
+        edgeitems=3 if array.ndim < 4 else 1,
+    )  # fmt: skip
     return str(text)
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
+    """A field that is left out of its class's repr may well be a secret."""
     if isinstance(value, Mapping):
         return value
     if isinstance(value, type):
         return None
     if dataclasses.is_dataclass(value):
-        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
+        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value) if f.repr}
     if is_a(value, "pydantic.main", "BaseModel"):
-        dumped = value.model_dump(warnings=False)
-        return dumped if isinstance(dumped, dict) else {"root": dumped}
+        kind = type(value)
+        hidden = {name for name, f in kind.model_fields.items() if f.exclude or not f.repr}
+        custom = kind.__pydantic_decorators__
+        if custom.field_serializers or custom.model_serializers or custom.computed_fields:
+            dumped = value.model_dump(warnings=False, exclude=hidden)
+            return dumped if isinstance(dumped, dict) else {"root": dumped}
+        return {name: item for name, item in value if name not in hidden}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, value, strict=False))
     return dict(value) if is_a(value, "sqlite3", "Row") else None
 
 
 def _is_view(value: object) -> bool:
-    return type(value).__name__ in ("dict_keys", "dict_values", "dict_items") or is_a(
-        value, "pandas", "Index"
+    pandas = is_a(value, "pandas", "Index") or is_a(
+        value, "pandas.api.extensions", "ExtensionArray"
     )
+    return pandas or type(value).__name__ in ("dict_keys", "dict_values", "dict_items")
 
 
 def _words(value: Any) -> str:
@@ -257,6 +277,9 @@ def _words(value: Any) -> str:
         return str(value.data)
     if is_a(value, "pandas.io.formats.style", "Styler"):
         return tables.sample(value.data, LIMIT).text()
-    words = str(value)
-    # An address means nothing to a model, and would differ in each replay.
-    return f"<{kind.__name__} object>" if " at 0x" in words[:200] else words
+    return steady(clip(str(value), 2 * LIMIT))
+
+
+def steady(text: str) -> str:
+    """Without addresses and cells' file names, which change and so would fail a replay."""
+    return _CELL_FILE.sub("cell", _ADDRESS.sub("", text))

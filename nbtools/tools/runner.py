@@ -148,13 +148,11 @@ class Runner:
         return False
 
     def _launch(self, job: Job, running: deque[Job], only: bool) -> None:
-        if job.call.alone:
+        # With nothing to overlap, a call starts sooner and stops more surely on this thread.
+        if job.call.alone or (only and self._home.here):
             with self._home.alone():
                 job.run()
                 job.conclude(time.monotonic() + GRACE)
-        elif only and self._home.here:
-            job.run()  # With nothing to overlap, here it starts sooner and stops more surely.
-            job.conclude(time.monotonic() + GRACE)
         else:
             self._join(running, leave=MOST_AT_ONCE - 1)
             running.append(job)

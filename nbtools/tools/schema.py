@@ -5,12 +5,12 @@ import math
 import re
 from typing import Any
 
+from nbtools import keys
 from nbtools.strings import fingerprint
 from nbtools.turn import Json
 
 _LEGAL_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LEGAL_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|密码|密钥", re.IGNORECASE)
 # A larger definition stays a reference, or shared ones could multiply without bound.
 _INLINED_CHARACTERS = 2000
 
@@ -70,7 +70,7 @@ def with_default(name: str, schema: Json, default: object) -> Json:
         case str() | int() if default in schema.get("enum", ()):
             shown = True
         case str():
-            shown = 0 < len(default) < 16 and not _SECRET_NAME.search(name)
+            shown = 0 < len(default) < 16 and not keys.suggests_secret(name)
         case int() | float():
             shown = abs(default) < 1e15 and math.isfinite(default)
         case _:

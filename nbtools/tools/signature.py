@@ -18,7 +18,7 @@ from nbtools.errors import ConfigError
 from nbtools.strings import one_line
 from nbtools.tools import adapters, docstrings
 from nbtools.tools.binding import Bound, InvalidArgumentsError
-from nbtools.tools.names import Names
+from nbtools.tools.names import SHORT_TEXT, Names
 from nbtools.tools.schema import tighten, with_default
 from nbtools.turn import LOST, Json
 
@@ -55,7 +55,8 @@ class _Parameter:
     def _wants(self, name: str, names: Names) -> bool:
         """Whether a string that is also a name means the object, though it might be just text."""
         value = names.peek(name)
-        if names.is_variable(name) and isinstance(value, str | int | float | None):
+        short = isinstance(value, str) and len(value) <= SHORT_TEXT
+        if names.is_variable(name) and (short or isinstance(value, int | float | None)):
             return False
         if value is LOST:
             return self.classes is None or str not in self.classes or not names.is_variable(name)
@@ -106,6 +107,7 @@ class FunctionSignature:
         field = default if type(default).__name__ == "FieldInfo" else None
         annotation, note = _resolved(source.annotation, scope)
         hinted: Json = {}
+        guess = None
         if annotation is _EMPTY:
             # A default or a docstring suggests a type, but the function may well take others.
             guess = _DOCUMENTED.get(docs.types.get(source.name, type(default).__name__))
@@ -115,6 +117,7 @@ class FunctionSignature:
             else:
                 self.untyped.append(source.name)
         classes = None if annotation in (Any, object) else adapters.classes(annotation)
+        classes = (guess,) if guess else classes
         adapter, schema = adapters.adapt(_with_field(annotation, field), scope)
         self._parameters[source.name] = _Parameter(source, adapter, classes, field)
         schema = tighten(hinted or schema, shared)

@@ -43,9 +43,8 @@ class Stopper:
                         _inject(threading.get_ident(), None)
 
     def stop(self) -> None:
+        """It may be called again, for a tool whose bare `except:` swallowed the first."""
         with self._lock:
-            if self._stopped:
-                return
             self._stopped = True
             if self._thread is None or self._thread == threading.get_ident():
                 return

@@ -58,7 +58,7 @@ def is_table(value: object) -> bool:
 
 def sample(frame: Any, limit: int) -> Table:
     """The whole table if its text fits `limit`, else as much of its ends as does."""
-    rows, columns = len(frame), frame.shape[1] if len(frame.shape) > 1 else 1
+    rows, columns = _shape(frame)
     if rows <= WHOLE_ROWS and max(rows, 1) * columns <= WHOLE_CELLS:
         table = _read(frame, rows, 0, columns, limit)
         if len(table.text()) <= limit:
@@ -71,9 +71,13 @@ def sample(frame: Any, limit: int) -> Table:
     return table
 
 
+def _shape(frame: Any) -> tuple[int, int]:
+    return len(frame), frame.shape[1] if len(frame.shape) > 1 else 1
+
+
 def _read(frame: Any, head: int, tail: int, columns: int, width: int) -> Table:
     read = _pandas if is_a(frame, "pandas", "DataFrame", "Series") else _polars
-    rows, whole = len(frame), frame.shape[1] if len(frame.shape) > 1 else 1
+    rows, whole = _shape(frame)
     header, dtypes, first = read(frame, slice(0, head), columns)
     last = read(frame, slice(rows - tail, rows), columns)[2] if tail else []
 
@@ -90,7 +94,8 @@ def _pandas(frame: Any, rows: slice, columns: int) -> tuple[list[str], list[str]
         part = part.to_frame("value" if part.name is None else part.name)
     part = part.iloc[:, :columns]
     header, dtypes = [str(name) for name in part.columns], [str(dtype) for dtype in part.dtypes]
-    values = [list(row) for row in part.itertuples(index=False, name=None)]
+    # Read from each column's array, a float32 keeps its own short form.
+    values = [list(row) for row in zip(*(column.array for _, column in part.items()), strict=True)]
     index = frame.index
     if is_a(index, "pandas", "RangeIndex") and (index.start, index.step, index.name) == (
         0,
@@ -107,10 +112,22 @@ def _pandas(frame: Any, rows: slice, columns: int) -> tuple[list[str], list[str]
 def _polars(frame: Any, rows: slice, columns: int) -> tuple[list[str], list[str], list[list[Any]]]:
     part = frame[rows]
     part = part[:, :columns] if len(part.shape) > 1 else part.to_frame()
-    return part.columns, [str(dtype) for dtype in part.dtypes], [list(row) for row in part.rows()]
+    dtypes = [str(dtype) for dtype in part.dtypes]
+    cells = [
+        column.list.head(51) if dtype.startswith("List") else
+        column.cast(str) if dtype == "Float32" else column
+        for column, dtype in zip(part.get_columns(), dtypes, strict=True)
+    ]  # fmt: skip
+    return (
+        part.columns,
+        dtypes,
+        [list(row) for row in zip(*(c.to_list() for c in cells), strict=True)],
+    )
 
 
 def _cell(value: object, width: int) -> str:
+    if is_a(value, "numpy", "floating"):
+        value = float(str(value))
     if isinstance(value, list | tuple | dict | set | bytes):
         short = reprlib.Repr()
         short.maxlist = short.maxtuple = short.maxdict = short.maxset = 50

@@ -141,7 +141,7 @@ def tool(
         if not callable(fn):
             raise ConfigError(f"A tool must be a function, not a {type(fn).__name__}.")
         name = name or _name_of(fn)
-        fn = Tool(fn, name, FunctionSignature(fn, name))
+        fn = Tool(fn, name, FunctionSignature(fn, name)).flagged(**_wrapped_flags(fn))
     return fn.flagged(name=name, confirm=bool(confirm) or None, **flags)
 
 
@@ -153,6 +153,17 @@ def answer_tool(schema: Any) -> Tool:
     signature.description = f"Give the final answer. {signature.description}".strip()
     named = isinstance(schema, type) and schema.__module__ != "builtins"
     return Tool(lambda value: value, schema.__name__ if named else "answer", signature)
+
+
+def _wrapped_flags(fn: Any) -> Json:
+    """A decorator or a partial around a Tool must not cost it its approval."""
+    for _ in range(100):
+        fn = fn.func if isinstance(fn, functools.partial) else getattr(fn, "__wrapped__", None)
+        if isinstance(fn, Tool):
+            return fn.flags | {"parallel": False if fn.parallel is False else None}
+        if fn is None:
+            break
+    return {}
 
 
 def _name_of(fn: Any) -> str:

@@ -61,8 +61,19 @@ class Toolbox:
 
     def follow(self, namespace: Json, variable: str, owner: object = None, **flags: Any) -> Tool:
         """Add whatever `variable` holds, now and after each redefinition."""
-        source = namespace[variable]
-        made = tool(source, None if isinstance(source, Tool) else variable)
+        source = look_up(namespace, variable)
+        made = tool(source, None if isinstance(source, Tool) else variable.rpartition(".")[2])
+        for name, old in list(self._entries.items()):
+            if old.namespace is not namespace or old.variable != variable:
+                continue
+            # Only a tool's own cell states all of its flags; elsewhere they add up.
+            if owner is None or owner != old.owner:
+                flags = old.flags | {k: v for k, v in flags.items() if v is not None}
+                owner = owner or old.owner
+            if name != made.name:  # renamed through @tool(name=...)
+                if old.tool.confirm and flags.get("confirm") is None:
+                    flags["confirm"] = True
+                del self._entries[name]
         entry = _Entry(made, flags, source, _code(source), namespace, variable, owner=owner)
         return self._put(entry)
 
@@ -205,19 +216,41 @@ def _free(name: str, taken: Container[str]) -> str:
     return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
+def look_up(namespace: Json, dotted: str) -> Any:
+    first, *rest = dotted.split(".")
+    if first not in namespace:
+        public = [name for name in namespace if not name.startswith("_")]
+        raise ConfigError(f"{first} is not defined.{suggest(first, public)}")
+    value = namespace[first]
+    for name in rest:
+        if not hasattr(value, name):
+            raise ConfigError(f"{dotted} is not defined.{suggest(name, dir(value))}")
+        value = getattr(value, name)
+    return value
+
+
+def _source(entry: _Entry) -> Any:
+    """What the entry's variable holds now, or None."""
+    first, *rest = entry.variable.split(".")
+    value = (entry.namespace or {}).get(first)
+    for name in rest:
+        value = getattr(value, name, None)
+    return value
+
+
 def _offered(entry: _Entry) -> bool:
     if entry.namespace is None or entry.pinned:
         return not entry.hidden
-    return not entry.hidden and callable(entry.namespace.get(entry.variable))
+    return not entry.hidden and callable(_source(entry))
 
 
 def _current(entry: _Entry) -> Tool:
-    source = entry.namespace.get(entry.variable) if entry.namespace is not None else None
+    source = _source(entry)
     if not callable(source):
         return entry.tool
     code = _code(source)
     # One `def` run in a loop makes many functions, and each chat must keep its own.
-    if code is entry.code and (source is entry.source or entry.pinned):
+    if code is entry.code and (entry.pinned or source == entry.source):
         return entry.tool
     made = tool(source, entry.tool.name)
     if not isinstance(source, Tool):

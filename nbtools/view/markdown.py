@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 # A longer text is shown as it is.
 MOST_CHARACTERS = 2_000_000
 _FORMULA = re.compile(
-    r"\$\$[^$]{1,1000}\$\$|\$[^\s$\d][^$\n]{0,200}(?<!\s)\$(?!\d)|\\\(.{1,200}?\\\)|\\\[[^\]]{0,1000}[\\^_=][^\]]{0,1000}\\\]"
+    r"\$\$[^$]{1,1000}+\$\$|\$[^\s$\d][^$`\n]{0,200}+(?<!\s)\$(?!\d)|\\\(.{1,200}?\\\)"
+    r"|\\\[(?=[^][]{0,200}?[\\^_=][^][])[^][]{1,1000}+(?<=\\)\]"
 )
+# CommonMark will not open or close bold between punctuation and a letter, as Chinese has it.
 _CHINESE_BOLD = re.compile(
-    r"\*\*([^\s*`\[][^*`\[\n]{0,200}[：，。！？；）》”」』、%]|[“（《「『][^*`\[\n]{1,200})\*\*"
+    r"\*\*(?=[^*\n]{0,200}[\u3000-\u9fff\uff00-\uffef])([^\s*][^*`\[\n]{0,200}+)(?<!\s)\*\*(?!\*)"
 )
 _FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})", re.MULTILINE)
 # A paragraph with none of these has no Markdown in it, and needs no parser.
