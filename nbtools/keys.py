@@ -6,6 +6,7 @@ from collections.abc import Iterable
 HIDDEN = "[key hidden]"
 # A shorter key, such as "ollama", may well be an ordinary word in a tool's result.
 LONG = 16
+_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|密码|密钥")
 # What the docs of local servers tell people to send.
 _PLACEHOLDERS = ("ollama", "lm-studio", "EMPTY")
 
@@ -21,9 +22,7 @@ def remember(key: str) -> None:
 
 def suggests_secret(name: str) -> bool:
     """Whether a header, a parameter or a variable of this name is likely to hold one."""
-    return bool(
-        re.search(r"key|token|secret|pass|pwd|auth|credential|密码|密钥", name, re.IGNORECASE)
-    )
+    return bool(_SECRET_NAME.search(name.lower()))
 
 
 def longest() -> int:

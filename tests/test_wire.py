@@ -141,7 +141,7 @@ KINDS = {
     "a brace inside the arguments": (
         [piece('{"city":"}', W, index=0, id="a"), piece('"}', index=1)], [[W, {"city": "}"}]]),
     "an object that grows": ([piece({"city": "Os"}, W, index=0, id="a"), piece({"city": "Oslo"}, index=0)], []),
-    "an error in vLLM's shape": ([piece(O, W, index=0, id="a"), {"object": "error", "message": "died"}], []),
+    "an error in vLLM's shape": ([piece(O, W, index=0, id="a"), {"object": "error", "type": "Internal", "message": "died"}], []),
     "length, then stop": ([piece(O, W, index=0, id="a"), delta("length"), delta("stop")], []),
     "tool_calls, then length": ([piece(O, W, index=0, id="a"), delta("tool_calls"), delta("length")], []),
     "cut, yet called whole": ([piece(O[:9], W, index=0, id="a"), delta("tool_calls")], []),

@@ -5,13 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from nbtools import keys
+from nbtools import keys, web
 from nbtools.errors import AuthError, ConfigError
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.providers import KEY_VARIABLES, PROVIDERS
 from nbtools.strings import typed
 
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _KEY_LIKE = re.compile(r"(?=.*[a-z])[A-Za-z0-9]{24}")
 _OPEN_HEADERS = ("content-type", "user-agent", "anthropic-version", "anthropic-beta")
 _OPENAI_SCOPES = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
@@ -31,7 +30,7 @@ class Access:
             key_env = typed(key_env).lstrip("$")
             if not re.fullmatch(r"[A-Za-z_]\w{0,63}", key_env) or _KEY_LIKE.search(key_env):
                 raise ConfigError("The key's variable must be a name such as MY_KEY, not the key.")
-        checked = {_name(name): _value(value, name) for name, value in (headers or {}).items()}
+        checked = dict(web.header(*pair) for pair in (headers or {}).items())
         if key is not None or key_env is not None:
             self.key, self.key_env = None if key is None else cleaned(key), key_env
         if headers is not None:
@@ -85,7 +84,7 @@ def headers(endpoint: Endpoint, key: str, variable: str, extra: dict[str, str]) 
         names = ["api-key"]
     elif endpoint.provider is PROVIDERS["openai"]:
         scopes = {name: os.environ.get(source, "") for name, source in _OPENAI_SCOPES.items()}
-        sent |= {name: _value(value, name) for name, value in scopes.items() if value.strip()}
+        sent |= dict(web.header(name, value) for name, value in scopes.items() if value.strip())
     if key:
         sent |= {name: f"Bearer {key}" if name == "authorization" else key for name in names}
     return sent | extra
@@ -102,23 +101,3 @@ def hidden(sent: dict[str, str], key: str) -> dict[str, str]:
         else:
             shown[name] = "[hidden]"
     return shown
-
-
-def secrets_in(extra: dict[str, str]) -> list[str]:
-    named = (value for name, value in extra.items() if keys.suggests_secret(name))
-    return [value.rpartition(" ")[2] for value in named]
-
-
-def _name(name: str) -> str:
-    if not _HEADER_NAME.fullmatch(name.strip()):
-        raise ConfigError("A header's name may hold only ASCII letters, digits and dashes.")
-    return name.strip().lower()
-
-
-def _value(value: str, name: str) -> str:
-    value = str(value).strip()
-    if not re.fullmatch(r"[ -~]*", value):
-        raise ConfigError(f"The header {name} holds a line break or a non-ASCII character.")
-    for secret in secrets_in({name.lower(): value}):
-        keys.remember(secret)
-    return value

@@ -1,13 +1,12 @@
 """A model's name and a base URL, as people type them, to a URL and a protocol."""
 
 import contextlib
-import ipaddress
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import SplitResult, parse_qsl, urlsplit
+from urllib.parse import SplitResult, urlsplit
 
-from nbtools import keys, protocols
+from nbtools import keys, protocols, web
 from nbtools.errors import ConfigError
 from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
 from nbtools.protocols.base import Protocol, Quirks
@@ -52,13 +51,6 @@ def is_local(model: str) -> bool:
 def provider_named(model: str) -> Provider | None:
     prefix, slash, _ = typed(model).partition("/")
     return PROVIDERS.get(prefix.lower()) if slash else None
-
-
-def is_loopback(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host == "localhost" or host.endswith(".localhost")
 
 
 def resolve(model: str, base_url: str | None = None, protocol: str | None = None) -> Endpoint:
@@ -130,26 +122,14 @@ def _provider_at(site: str, protocol: str) -> Provider | None:
 
 def _parsed(base_url: str) -> SplitResult:
     text = typed(base_url).strip("\"'<>").strip()
-    try:
-        if "://" not in text:
-            local = is_loopback(urlsplit(f"//{text}").hostname or "")
-            text = f"{'http' if local else 'https'}://{text}"
-        url = urlsplit(text)
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"[\s\x00-\x1f]", text):
+    if "://" not in text and (guess := web.split(f"http://{text}")):
+        text = f"{'http' if web.is_loopback(guess.hostname or '') else 'https'}://{text}"
+    if (url := web.split(text)) is None:
         # The text is not repeated: it may be a key pasted into the wrong place.
         raise ConfigError("The base URL is not valid; it should look like https://host/v1.")
-    for secret in secrets_of_url(text):
+    for secret in web.secrets(text, {}):
         keys.remember(secret)
     return url
-
-
-def secrets_of_url(url: str) -> list[str]:
-    parts = urlsplit(url)
-    named = [value for name, value in parse_qsl(parts.query) if keys.suggests_secret(name)]
-    return [*named, *filter(None, [parts.password or parts.username])]
 
 
 def _site(url: SplitResult) -> str:

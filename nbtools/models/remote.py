@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from nbtools import keys
+from nbtools import keys, web
 from nbtools.errors import AuthError, RequestError
 from nbtools.models import access, remedies
 from nbtools.models.access import Access
-from nbtools.models.endpoint import Endpoint, secrets_of_url
+from nbtools.models.endpoint import Endpoint
 from nbtools.models.throttle import Throttle
 from nbtools.models.wire import Wire
 from nbtools.protocols import jsontext
@@ -123,7 +123,7 @@ class Remote:
         tail = transcript.tail(round.instruction)
         round.prefix, round.blind = transcript.prefix(tail), "no_images" in link.quirks
         choice = round.choice if forced or round.choice == "none" else "auto"
-        secrets = [key, *access.secrets_in(link.access.headers), *secrets_of_url(url)]
+        secrets = [key, *web.secrets(url, link.access.headers)]
         wire = round.wire = Wire(
             url, access.hidden(headers, key), variable, secrets,
             self._head(turn.setup, choice), transcript.parts, len(transcript.parts), tail,

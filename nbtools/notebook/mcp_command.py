@@ -103,7 +103,7 @@ def _expanded(text: str, secret: bool) -> str:
             # A key pasted where its variable's name belongs must not be repeated.
             shown = one_line(name, 60) if name.isupper() or len(name) < keys.LONG else "named here"
             raise ConfigError(f"The environment variable {shown} is not set.")
-        if secret or target.SECRET_NAME.search(name):
+        if secret or keys.suggests_secret(name):
             keys.remember(found)
         return found
 

@@ -167,8 +167,8 @@ class Draft(ABC):
 def _is_error(data: Json) -> bool:
     if "choices" in data:
         return bool(data.get("error"))
-    kind = data.get("type") or data.get("object")
-    return bool(data.get("error")) or kind == "error" or (not kind and "code" in data)
+    kinds = (data.get("type"), data.get("object"))
+    return bool(data.get("error")) or "error" in kinds or ("code" in data and not any(kinds))
 
 
 def foreign(data: Json) -> None:

@@ -1,7 +1,6 @@
 """Where a server is and what it is given, checked before anything starts."""
 
 import io
-import ipaddress
 import os
 import re
 import shlex
@@ -9,15 +8,14 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
-from nbtools import keys
+from nbtools import keys, web
 from nbtools.errors import ConfigError
 from nbtools.strings import one_line
 
 Command = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-SECRET_NAME = re.compile(r"auth|key|token|secret|pass|credential|cookie", re.IGNORECASE)
 _OPEN_HEADERS = ("accept", "content-type", "user-agent")
 
 
@@ -33,12 +31,7 @@ class Target:
 
     @property
     def on_loopback(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            address = ipaddress.ip_address(host)
-        except ValueError:
-            return host == "localhost" or host.endswith(".localhost")
-        return address.is_loopback or address.is_unspecified
+        return web.is_loopback(urlsplit(self.url).hostname or "")
 
 
 def resolve(where: Command, headers: Mapping[str, str], env: Mapping[str, str]) -> Target:
@@ -81,28 +74,13 @@ def split(line: str) -> list[str]:
 
 
 def _at_url(url: str, headers: Mapping[str, str]) -> Target:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"\s", url):
+    if (parts := web.split(url)) is None:
         raise ConfigError("An MCP server's URL looks like https://host/mcp.")
-    target = Target(parts.netloc.rpartition("@")[2], url)
-    target.secrets += [value for name, value in parse_qsl(parts.query) if SECRET_NAME.search(name)]
-    target.secrets += filter(None, [parts.password])
-    for name, value in headers.items():
-        name, value = name.strip().lower(), value.strip()
-        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
-            raise ConfigError("A header's name may hold only ASCII letters, digits and dashes.")
-        if not re.fullmatch(r"[ -~]*", value):
-            raise ConfigError(f"The header {name} holds a line break or a non-ASCII character.")
-        target.headers[name] = value
-        if SECRET_NAME.search(name):
-            target.secrets.append(value.rpartition(" ")[2])
-        if name not in _OPEN_HEADERS:
-            keys.remember(value)
-    return target
+    checked = dict(web.header(*pair) for pair in headers.items())
+    for name in checked.keys() - _OPEN_HEADERS:
+        keys.remember(checked[name])
+    label = parts.netloc.rpartition("@")[2]
+    return Target(label, url, headers=checked, secrets=web.secrets(url, checked))
 
 
 def _from_command(words: list[str], env: Mapping[str, str]) -> Target:
@@ -118,5 +96,5 @@ def _from_command(words: list[str], env: Mapping[str, str]) -> Target:
             else "Install it, or give its path. A URL starts with http:// or https://."
         )
         raise ConfigError(f"There is no program {one_line(words[0], 80)}. {fix}")
-    secrets = [value for name, value in env.items() if SECRET_NAME.search(name)]
+    secrets = [value for name, value in env.items() if keys.suggests_secret(name)]
     return Target(os.path.basename(words[0]), command=words, env=given, secrets=secrets)
