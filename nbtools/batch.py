@@ -8,7 +8,7 @@ import functools
 import numbers
 import queue
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -39,14 +39,15 @@ class Batch(list[Turn]):
         """An Interrupt, or an error that no row could escape, ended it early."""
         self._prompts, self._labels, self._key = prompts, labels, key
         self._schema = schema
-        self._counts = {"total": len(prompts), "done": 0, "failed": 0, "kept": 0, "tokens": 0}
+        self._counts = Counter(total=len(prompts))
 
     @property
     def usage(self) -> Usage:
         return sum((turn.usage for turn in self), Usage())
 
-    def progress(self) -> dict[str, int]:
-        return dict(self._counts)
+    def progress(self) -> Counter[str]:
+        """How many rows are total, done, failed, kept and scripted, and how many tokens."""
+        return self._counts.copy()
 
     def to_frame(self) -> Any:
         """A pandas frame: the value's fields (or `text`), then status, error and tokens."""
@@ -219,6 +220,7 @@ class Crew:
         counts, usage = self._batch._counts, turn.usage
         counts["done"] += 1
         counts["failed"] += not turn.ended_well
+        counts["scripted"] += any(round.scripted for round in turn.rounds)
         counts["tokens"] += usage.input + usage.output
 
     def _leave(self) -> None:

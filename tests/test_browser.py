@@ -74,7 +74,7 @@ def test_live_rows_and_every_button(server, write, provider, app):
         expect(live.locator(".nbt-answer strong")).to_have_text("words")
         assert provider.requests[1].results[2:] == [
             "gone",
-            "The user denied this call: not dd that",
+            "This call was denied: not dd that",
             "gone",
         ]
 

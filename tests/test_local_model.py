@@ -49,3 +49,10 @@ def test_the_local_model_in_a_kernel_survives_an_interrupt(kernel):
     )
     ran = kernel.ok("%%ask --choice add\nWhat is 17 plus 25?")
     assert ran.turn.calls[0].content == "42" and len(ran.outputs) == 1
+
+
+def test_choice_none_gets_words_from_a_real_model():
+    turn = Chat("local/smollm2-135m", [get_weather], max_tokens=30).ask(
+        "Is it hot in Lima?", "none"
+    )
+    assert turn.text.strip() and "tool_call" not in turn.text

@@ -138,6 +138,21 @@ def test_clicks_arrive_during_the_cell_and_run_all_holds(kernel, provider):
     assert kernel.value("len(__import__('ipywidgets').widgets.widget._instances)") == 0
 
 
+def test_arguments_and_reasoning_show_as_they_stream(kernel, provider, protocol):
+    kernel.ok(f"%chat --protocol {protocol}")
+    provider.add(Reply(calls=[call("find", city="北京")], reasoning="Let me see", stall=True))
+    front = FrontEnd(kernel)
+
+    def watch(kind, content):
+        front(kind, content)
+        if kind == "comm_msg" and "北京" in str(content):
+            kernel.click(front.comm, do="stop")
+
+    ran = kernel.run("%%ask\n?", answers=[], watch=watch)
+    assert "Let me see" in str([m for m in ran.messages if m["msg_type"] == "comm_msg"])
+    assert (ran.turn.status, ran.turn.calls) == ("interrupted", [])
+
+
 @pytest.mark.parametrize("widget", [True, False])
 def test_a_large_turn_is_sent_in_few_and_small_messages(kernel, provider, widget):
     kernel.ok("%%tools\nimport time\ndef wait(n: int): time.sleep(0.05); return n")

@@ -201,6 +201,8 @@ class Remote:
             if names_tool(choice) and "no_named_choice" in link.quirks:
                 setup = replace(setup, tools=tuple(t for t in setup.tools if t.name == choice))
                 choice = "required"
+            elif choice == "none" and "no_named_choice" in link.quirks:
+                setup = replace(setup, tools=())  # Or the model would write its call as text.
             body = {"model": link.endpoint.model, "stream": stream}
             body |= protocol.options(setup, choice, stream, link.quirks)
             if choice == "auto" or not setup.tools:

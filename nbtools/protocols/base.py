@@ -18,7 +18,7 @@ Quirk = Literal[
     "effort_none",  # takes tools only with reasoning off
     "no_images",
     "no_forcing",
-    "no_named_choice",
+    "no_named_choice",  # a choice is made by offering only that tool, or none
     "nine_character_ids",
     "no_user_after_tool",
     "no_keep_alive",

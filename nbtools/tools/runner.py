@@ -144,7 +144,7 @@ class Runner:
             return True
         reason = clip(verdict.strip(), 2000) if isinstance(verdict, str) else ""
         call.ended, call.summary = self._turn.clock(), one_line(f"Denied: {reason}".rstrip(": "))
-        call.close("denied", f"The user denied this call{f': {reason}' if reason else '.'}")
+        call.close("denied", f"This call was denied{f': {reason}' if reason else '.'}")
         return False
 
     def _launch(self, job: Job, running: deque[Job], only: bool) -> None:

@@ -8,6 +8,7 @@ import _thread
 import signal
 import threading
 import time
+from abc import ABC, abstractmethod
 from typing import Any
 
 from nbtools import host, keys, record
@@ -23,8 +24,8 @@ WIDGET_WAIT = 3.0
 GLIMPSE_CHARACTERS = 1200
 
 
-class Live:
-    """Calls `_tick` on a thread until it is closed."""
+class Live(ABC):
+    """Calls `_draw` on a thread until it is closed."""
 
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
@@ -32,7 +33,7 @@ class Live:
         self._closed = threading.Event()
 
     def start(self) -> None:
-        spawn(self._run)
+        self._ticker = spawn(self._run)
 
     def approve(self, call: Call) -> bool | str:
         with self._lock:
@@ -51,11 +52,11 @@ class Live:
                 if not self._closed.is_set():
                     self._draw()
 
-    def _draw(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _draw(self) -> None: ...
 
-    def _finish(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _finish(self) -> None: ...
 
 
 class Printed(Live):
@@ -112,9 +113,9 @@ class Displayed(Live):
             finally:
                 self._prompting = False
         key = next(item.key for item in rows.items(self._turn) if item.call is call)
-        while key not in self._verdicts:
+        while key not in self._verdicts and self._ticker.is_alive():
             time.sleep(POLL)
-        return self._verdicts[key]
+        return self._verdicts[key] if key in self._verdicts else host.ask_approval(call)
 
     def _run(self) -> None:
         if not self._closed.wait(FIRST_TICK) and self._clicks:

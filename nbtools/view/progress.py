@@ -34,6 +34,7 @@ class Progress:
         words = f"{done:,} of {total:,}"
         words += f" ({counts['kept']:,} kept from the last run)" if counts["kept"] else ""
         words += f" · {counts['failed']:,} failed · {counts['tokens']:,} tokens"
+        words += " · scripted, not a model" if counts["scripted"] else ""
         words += f" · {time.monotonic() - self._began:.1f} s{remark}"
         if host.kernel():
             bar = f"<progress value='{done}' max='{total or 1}'></progress>"

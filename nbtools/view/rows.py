@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from nbtools.protocols.slots import Slot
 from nbtools.strings import count, one_line
 from nbtools.turn import UNFINISHED, Call, Round, Turn
 from nbtools.view import prices
@@ -80,8 +81,8 @@ def picture(display: dict[str, object]) -> str | None:
     return next((m for m in ("image/png", "image/jpeg", "image/svg+xml") if m in display), None)
 
 
-def _streaming(slot: object) -> Call:
-    return Call(slot.name, problem="streaming", written="".join(slot.pieces[:120]))  # type: ignore[attr-defined]
+def _streaming(slot: Slot) -> Call:
+    return Call(slot.name, problem="streaming", written="".join(slot.pieces[:120]))
 
 
 def window(

@@ -8,6 +8,8 @@ from nbtools.models.local.parent import Parent
 
 # llama.cpp's flag for "the user chose the temperature"; without it a GGUF's own value wins.
 _TEMPERATURE_IS_SET = 1 << 6
+# A small model that starts to repeat itself would otherwise go on until its context is full.
+_REPLY_TOKENS = 1024
 
 
 def main() -> None:
@@ -27,6 +29,7 @@ def main() -> None:
     params.ui = False
     params.endpoint_slots = False
     params.n_ctx = job["context"]
+    params.n_predict = _REPLY_TOKENS
     params.cache_ram_mib = 512
     params.enable_reasoning = 0
     params.sampling.temp = 0.0
