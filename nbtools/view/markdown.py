@@ -95,7 +95,8 @@ class Growing:
             )
         fence = _open_fence(source[:cut])
         self._unsettled = (f"{fence}\n" if fence else "") + source[cut:]
-        return render(source[:cut]), render(self._unsettled)
+        # A burst too large to read goes as plain text: the final page parses it anyway.
+        return render(source[:cut], most=6000), render(self._unsettled)
 
 
 def _open_fence(source: str) -> str:
