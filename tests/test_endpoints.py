@@ -1,7 +1,11 @@
 """Where requests go, and which key goes with them. Named hosts are reached only through a mock."""
 
+import http.server
 import json
+import shutil
+import ssl
 import subprocess
+import threading
 import traceback
 
 import httpx
@@ -216,11 +220,8 @@ def test_loopback_goes_direct_and_other_hosts_use_the_proxy(make, monkeypatch):
     assert "secret" not in str(failure.value)
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not on PATH")
 def test_a_private_certificate_authority(tmp_path, monkeypatch):
-    import http.server
-    import ssl
-    import threading
-
     pem, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     subprocess.run(
         ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext",
@@ -246,6 +247,7 @@ def test_a_private_certificate_authority(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on PATH")
 def test_the_curl_command_sends_the_same_request(protocol, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     with Provider(key=KEY, default="hi") as provider:

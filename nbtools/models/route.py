@@ -84,7 +84,7 @@ class Route:
             base_url = None
         else:
             base_url = self.base_url
-            if base_url and new_model and model and self.model and endpoints.provider_named(model):
+            if base_url and new_model and model and endpoints.provider_named(model):
                 host = endpoints.resolve(model, base_url).host
                 raise ConfigError(
                     f"Is {model.strip()} a provider's own model, or a model at {host}? "

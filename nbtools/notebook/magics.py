@@ -80,8 +80,7 @@ class NBTools(Magics):
     @no_var_expand
     @line_cell_magic
     def tools(self, line: str, cell: str | None = None) -> object:
-        '''Turn notebook functions into tools.
-
+        '''
             %%tools
             def get_weather(city: str) -> str:
                 """Current weather in a city."""
@@ -113,13 +112,12 @@ class NBTools(Magics):
     @no_var_expand
     @line_magic
     def chat(self, line: str) -> None:
-        """Choose the model, and manage the conversation.
-
+        """
             %chat local
             %chat claude-opus-4-8 --system "Answer briefly."
             %chat my-model --base-url https://host/v1 --key-env MY_KEY
 
-        It sets what is named and keeps the turns. Bare, it shows the settings, turns and usage.
+        Choose the model and keep the turns. Bare, it shows the settings, turns and usage.
 
           --base-url URL|default    where to send requests
           --protocol chat|messages|responses
@@ -141,13 +139,12 @@ class NBTools(Magics):
     @no_var_expand
     @cell_magic
     def ask(self, line: str, cell: str) -> None:
-        """Ask the model, and let it call your tools.
-
+        """
             %%ask
             Is it warmer in Tokyo or in 北京?
 
-        {{name}} shows the model a variable and lets tools take it. Running the cell again
-        replaces its turn.
+        Ask the model, and let it call your tools. {{name}} shows it a variable and lets tools
+        take it. Running the cell again replaces its turn.
 
           --model M                         another model, for this turn
           --tools a,b                       offer only these tools
