@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -62,3 +63,5 @@ def kernel(tmp_path, provider):
 
 def pytest_configure():
     os.environ.setdefault("MPLBACKEND", "agg")
+    # A shell starts background jobs with SIGINT ignored, and child processes would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
