@@ -14,7 +14,7 @@ from nbtools.tools import results
 from nbtools.tools.names import Names
 from nbtools.tools.runner import Approve, Runner
 from nbtools.tools.tool import Tool
-from nbtools.turn import Round, Setup, Turn
+from nbtools.turn import CHOICES, Round, Setup, Turn
 
 VARIABLE_CHARACTERS = 4000
 _SETTINGS: dict[str, tuple[Any, float, str]] = {
@@ -111,11 +111,11 @@ def wire_choice(choice: str, tools: Sequence[Tool], structured: bool) -> str:
     """A choice as the user typed it, to a mode or the name under which its tool is offered."""
     offered = {tool.name: tool.definition.name for tool in tools}
     mode = typed(str(choice)).lower()
-    if choice not in ("auto", "none", "required") and typed(str(choice)) in offered:
+    if choice not in CHOICES and typed(str(choice)) in offered:
         return offered[typed(choice)]
     mode = "required" if mode == "any" else mode
-    if mode not in ("auto", "none", "required"):
-        options = ["auto", "none", "required", *offered]
+    if mode not in CHOICES:
+        options = [*CHOICES, *offered]
         raise ConfigError(
             f"The choice {choice} is not one of: {', '.join(options)}."
             + suggest(str(choice), options)

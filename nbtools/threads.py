@@ -38,18 +38,24 @@ def spawn(work: Callable[[], object]) -> threading.Thread:
     return thread
 
 
+def start_loop(name: str) -> asyncio.AbstractEventLoop:
+    """A new event loop, running on a daemon thread of that name."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
+
+
 def background_loop(caller: threading.Thread | None = None) -> asyncio.AbstractEventLoop:
     """The one event loop on which async tools run when the caller has none to offer.
 
     An async tool that itself asks a model is blocking that loop, so its tools get another.
     """
-    import asyncio
-
     key = caller if caller and caller.name == _LOOP_THREAD else None
     with _starting:
         if key not in _background:
-            loop = _background[key] = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
+            _background[key] = start_loop(_LOOP_THREAD)
         return _background[key]
 
 

@@ -21,6 +21,8 @@ CallStatus = Literal[
 TurnStatus = Literal["running", "done", "limit", "truncated", "refused", "interrupted", "failed"]
 Stop = Literal["end", "pause", "truncated", "refused"]
 
+CHOICES = ("auto", "none", "required")
+"""Any other choice is the name of a tool."""
 UNFINISHED = ("pending", "waiting", "running")
 NOT_STARTED = "Not started: the turn ended before this call ran."
 INTERRUPTED = "Interrupted by the user while running; it may have had effects."

@@ -9,6 +9,7 @@ def complete(magics: Any, event: Any) -> list[str] | None:
     from nbtools.notebook import lines, mcp_command
     from nbtools.notebook.tool_commands import COMMANDS
     from nbtools.protocols import PROTOCOLS
+    from nbtools.turn import CHOICES
 
     *words, partial = re.split(r"\s+", event.text_until_cursor.lstrip().rpartition("\n")[2])
     if not words:
@@ -24,7 +25,7 @@ def complete(magics: Any, event: Any) -> list[str] | None:
     elif previous == "--protocol":
         options = list(PROTOCOLS)
     elif previous == "--choice":
-        options = ["auto", "none", "required", *tools]
+        options = [*CHOICES, *tools]
     elif previous == "--tools" or words[1:2] in (["remove"], ["schema"]):
         options, partial = tools, partial.rpartition(",")[2]
     elif previous == "--model" or (magic, len(words)) == ("chat", 1):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nbtools.protocols.draft import Draft
-from nbtools.turn import Definition, Image, Json, Setup
+from nbtools.turn import CHOICES, Definition, Image, Json, Setup
 
 Quirk = Literal[
     "max_completion_tokens",  # the name of the output cap
@@ -85,7 +85,7 @@ def forces(choice: str) -> bool:
 
 
 def names_tool(choice: str) -> bool:
-    return choice not in ("auto", "none", "required")
+    return choice not in CHOICES
 
 
 def demand(choice: str) -> str:

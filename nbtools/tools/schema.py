@@ -7,7 +7,7 @@ from typing import Any
 
 from nbtools import keys
 from nbtools.strings import fingerprint
-from nbtools.turn import Json
+from nbtools.turn import CHOICES, Json
 
 _LEGAL_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LEGAL_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -80,7 +80,7 @@ def with_default(name: str, schema: Json, default: object) -> Json:
 
 def legal_name(name: str) -> str:
     """The name itself where providers accept it, else a stable stand-in."""
-    if _LEGAL_TOOL.fullmatch(name) and name not in ("auto", "none", "required"):
+    if _LEGAL_TOOL.fullmatch(name) and name not in CHOICES:
         return name
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:56] or "tool"
     return f"{readable}_{fingerprint(name)[:6]}"

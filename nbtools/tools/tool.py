@@ -78,8 +78,7 @@ class Tool:
         executor: Executor | None = None,
     ) -> Tool:
         """A copy with the given flags changed."""
-        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
-            raise ConfigError(f"The timeout must be a positive number of seconds, not {timeout!r}.")
+        check_timeout(timeout)
         if (executor is not None and not hasattr(executor, "shutdown")) or hasattr(
             executor, "get_executor"
         ):
@@ -143,6 +142,11 @@ def tool(
         name = name or _name_of(fn)
         fn = Tool(fn, name, FunctionSignature(fn, name)).flagged(**_wrapped_flags(fn))
     return fn.flagged(name=name, confirm=bool(confirm) or None, **flags)
+
+
+def check_timeout(seconds: object) -> None:
+    if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds < 1e9):
+        raise ConfigError(f"The timeout must be a positive number of seconds, not {seconds!r}.")
 
 
 def answer_tool(schema: Any) -> Tool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbtools.errors import ConfigError
 from nbtools.strings import suggest, typed
-from nbtools.tools.tool import Function, Tool, tool
+from nbtools.tools.tool import Function, Tool, check_timeout, tool
 from nbtools.turn import Json
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Toolbox:
         from nbtools.tools.mcp.server import Server
 
         for seconds in (timeout, start_timeout):
-            tool(lambda: None, "check", timeout=seconds)  # A bad value must stop no server.
+            check_timeout(seconds)  # A bad value must stop no server.
         server = Server(self, target.resolve(command_or_url, headers or {}, env or {}), name)
         # The old one goes first: it may hold a lock or a port that the new one needs.
         for old in self.servers:

@@ -17,7 +17,7 @@ ROOT = "nbt tex2jax_ignore mathjax_ignore"
 
 def page(turn: Turn, opened: Collection[str] = ()) -> str:
     pen = Pen(turn.duration or turn.clock())
-    shown = rows.window(list(rows.items(turn)), 20, 25, opened)
+    shown = rows.final(turn, opened)
     drawn = "".join(row(pen, item, item.key in opened) for item in shown)
     if turn.answer:
         value = json.dumps(turn.answer.arguments, ensure_ascii=False, indent=2)

@@ -105,6 +105,11 @@ def window(
     return shown + _gap(hidden) + every[-last:]
 
 
+def final(turn: Turn, opened: Collection[str] = ()) -> list[Item]:
+    """The rows of a finished turn, the same in its HTML and in its text."""
+    return window(list(items(turn)), 20, 25, opened)
+
+
 def _gap(hidden: list[Item]) -> list[Item]:
     return [
         item._replace(key=f"{item.key}g", kind="gap", hidden=tuple(hidden)) for item in hidden[:1]

@@ -12,7 +12,7 @@ _NAME, _NOTE = 38, 30
 
 
 def page(turn: Turn) -> str:
-    shown = rows.window(list(rows.items(turn)), 20, 25, ())
+    shown = rows.final(turn)
     return "\n".join([*(line for item in shown for line in lines(item)), ending(turn)])
 
 

@@ -21,7 +21,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from nbtools import keys
 from nbtools.errors import ConfigError, ToolError
 from nbtools.strings import one_line, printable
-from nbtools.threads import POLL
+from nbtools.threads import POLL, start_loop
 from nbtools.tools.defined import DefinedSignature
 from nbtools.tools.mcp import content, warden
 from nbtools.tools.mcp.target import Target
@@ -41,9 +41,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 @functools.cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """Not the async tools' loop, which the user's code may block. A fork needs a new one."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="nbtools-mcp", daemon=True).start()
-    return loop
+    return start_loop("nbtools-mcp")
 
 
 class Connection:
