@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nbtools.batch import Batch
+    from nbtools.batch.batch import Batch
     from nbtools.chat import Chat
     from nbtools.errors import (
         AuthError,
@@ -27,9 +27,9 @@ if TYPE_CHECKING:
         ToolError,
     )  # fmt: skip
     from nbtools.notebook.session import current_chat
-    from nbtools.tools.results import formatter
+    from nbtools.record.turn import Call, Round, Turn, Usage
+    from nbtools.results.describe import formatter
     from nbtools.tools.tool import Tool, tool
-    from nbtools.turn import Call, Round, Turn, Usage
 
 __all__ = [
     "AuthError", "Batch", "Call", "Chat", "ConfigError", "ContextError", "Error", "LocalModelError",
@@ -39,12 +39,12 @@ __all__ = [
 
 # Each name is imported on first use, which keeps %load_ext instant.
 _HOMES = {
-    "Batch": "batch",
+    "Batch": "batch.batch",
     "Chat": "chat",
     "current_chat": "notebook.session",
-    "formatter": "tools.results",
+    "formatter": "results.describe",
     **dict.fromkeys(("Tool", "tool"), "tools.tool"),
-    **dict.fromkeys(("Call", "Round", "Turn", "Usage"), "turn"),
+    **dict.fromkeys(("Call", "Round", "Turn", "Usage"), "record.turn"),
 }
 
 

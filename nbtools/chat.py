@@ -8,22 +8,22 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from nbtools import host, protocols
-from nbtools.asking import Plan, check_settings, wire_choice
+from nbtools import frontend, protocols
 from nbtools.errors import ConfigError
-from nbtools.models.remote import Sending
+from nbtools.loop.plan import Plan, check_settings, wire_choice
+from nbtools.models.http_model import Sending
 from nbtools.models.route import Route
 from nbtools.protocols import history, jsontext
-from nbtools.strings import count, fingerprint, mend
-from nbtools.threads import Home, off_loop
+from nbtools.record.turn import Json, Setup, Turn, Usage, new_id
+from nbtools.running.runner import Approve
+from nbtools.running.threads import Home, off_loop
+from nbtools.toolbox.toolbox import Toolbox
 from nbtools.tools import names
-from nbtools.tools.runner import Approve
 from nbtools.tools.tool import Function, Tool, answer_tool
-from nbtools.tools.toolbox import Toolbox
-from nbtools.turn import Json, Setup, Turn, Usage, new_id
+from nbtools.util.text import count, fingerprint, mend
 
 if TYPE_CHECKING:
-    from nbtools.batch import Batch
+    from nbtools.batch.batch import Batch
 
 
 class Chat:
@@ -172,7 +172,7 @@ class Chat:
         call after an Interrupt goes on where it stopped, unless `resume` is False;
         `resume=turns` keeps the good rows of an earlier result and asks the rest again.
         """
-        from nbtools import batch
+        from nbtools.batch import batch
         from nbtools.view.progress import Progress
 
         plan = self.plan(choice, max_rounds, schema, variables)
@@ -208,9 +208,9 @@ class Chat:
 
         Write the turns. No key, endpoint or function is saved.
         """
-        from nbtools import record
+        from nbtools.record import saved
 
-        record.write(path, self.turns)
+        saved.write(path, self.turns)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: str | None = None, **settings: Any) -> Chat:
@@ -218,10 +218,10 @@ class Chat:
 
         A chat with the turns that `save` wrote. Nothing runs, and the file chooses no endpoint.
         """
-        from nbtools import record
+        from nbtools.record import saved
 
         chat = cls(model, **settings)
-        chat.restore(record.read(path))
+        chat.restore(saved.read(path))
         return chat
 
     def restore(self, turns: list[Turn], others: Iterable[Turn] = ()) -> None:
@@ -261,9 +261,10 @@ class Chat:
         )  # fmt: skip
         plan = Plan(
             lambda: self.route.link(model),
-            Sending(self.stream, self.retries, self.timeout, extra, host.ask_key, host.Status()),
+            Sending(self.stream, self.retries, self.timeout, extra,
+                    frontend.ask_key, frontend.Status()),
             setup, offered, wire_choice(choice, offered, answer is not None), max_rounds,
-            self.approve or host.ask_approval, self._counts,
+            self.approve or frontend.ask_approval, self._counts,
         )  # fmt: skip
         plan.attach(variables or {})
         return plan

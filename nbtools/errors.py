@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nbtools.turn import Turn
+    from nbtools.record.turn import Turn
 
 
 class Error(Exception):

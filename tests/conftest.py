@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from nbtools import Chat
-from nbtools.models import providers, remote
+from nbtools.models import http_model, providers
 from nbtools.testing import Provider
 
 PROTOCOLS = ["chat", "messages", "responses"]
@@ -20,7 +20,7 @@ def clean_environment(monkeypatch):
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(remote._jitter, "uniform", lambda *_: 0.0)
+    monkeypatch.setattr(http_model._jitter, "uniform", lambda *_: 0.0)
 
 
 @pytest.fixture

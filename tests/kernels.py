@@ -13,7 +13,7 @@ import nbformat
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
 
-from nbtools import record
+from nbtools.record import saved
 
 
 @dataclass
@@ -45,10 +45,8 @@ class Ran:
 
     @property
     def turn(self):
-        (saved,) = (
-            o["data"][record.MIME] for o in self.outputs if record.MIME in o.get("data", {})
-        )
-        return record.load(saved)
+        (record,) = (o["data"][saved.MIME] for o in self.outputs if saved.MIME in o.get("data", {}))
+        return saved.load(record)
 
 
 class Kernel:

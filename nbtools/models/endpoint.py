@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import SplitResult, urlsplit
 
-from nbtools import keys, protocols, web
+from nbtools import keys, protocols
 from nbtools.errors import ConfigError
 from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
 from nbtools.protocols.base import Protocol, Quirks
-from nbtools.strings import fingerprint, suggest, typed
+from nbtools.util import urls
+from nbtools.util.text import fingerprint, suggest, typed
 
 _VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)", re.IGNORECASE)
 
@@ -122,12 +123,12 @@ def _provider_at(site: str, protocol: str) -> Provider | None:
 
 def _parsed(base_url: str) -> SplitResult:
     text = typed(base_url).strip("\"'<>").strip()
-    if "://" not in text and (guess := web.split(f"http://{text}")):
-        text = f"{'http' if web.is_loopback(guess.hostname or '') else 'https'}://{text}"
-    if (url := web.split(text)) is None:
+    if "://" not in text and (guess := urls.split(f"http://{text}")):
+        text = f"{'http' if urls.is_loopback(guess.hostname or '') else 'https'}://{text}"
+    if (url := urls.split(text)) is None:
         # The text is not repeated: it may be a key pasted into the wrong place.
         raise ConfigError("The base URL is not valid; it should look like https://host/v1.")
-    for secret in web.secrets(text, {}):
+    for secret in urls.secrets(text, {}):
         keys.remember(secret)
     return url
 

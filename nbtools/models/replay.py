@@ -7,8 +7,8 @@ import json
 from collections.abc import Callable, Mapping
 
 from nbtools.errors import ReplayError
-from nbtools.strings import clip, printable
-from nbtools.turn import Call, Round, Setup, Turn
+from nbtools.record.turn import Call, Round, Setup, Turn
+from nbtools.util.text import clip, printable
 
 _COPIED = (
     "instruction", "text", "reasoning", "usage", "model", "host", "protocol", "scripted", "blind",

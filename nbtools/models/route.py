@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from nbtools import protocols
 from nbtools.errors import ConfigError
 from nbtools.models import endpoint as endpoints
-from nbtools.models.access import Access
+from nbtools.models.credentials import Access
 from nbtools.models.endpoint import Endpoint
-from nbtools.models.remote import Link
-from nbtools.strings import typed
+from nbtools.models.http_model import Link
+from nbtools.util.text import typed
 
 NO_MODEL = (
     "No model is chosen. Run `%chat local` for one on this machine (3 GB, no key), "

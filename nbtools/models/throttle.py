@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from nbtools.threads import POLL, Home
+from nbtools.running.threads import POLL, Home
 
 
 class Throttle:

@@ -18,12 +18,12 @@ import httpx
 from httpx_sse import EventSource
 
 from nbtools.errors import ConfigError, Error, NotFoundError, RequestError
-from nbtools.models.wire import KEPT_BYTES, Wire
 from nbtools.protocols import failures
 from nbtools.protocols.draft import Draft
-from nbtools.strings import one_line
-from nbtools.threads import Home
-from nbtools.web import is_loopback
+from nbtools.record.exchange import KEPT_BYTES, Wire
+from nbtools.running.threads import Home
+from nbtools.util.text import one_line
+from nbtools.util.urls import is_loopback
 
 MAX_REPLY_BYTES = 64 << 20
 CONNECT_SECONDS = AFTER_STOP_SECONDS = 10.0

@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nbtools import host
+from nbtools import frontend
 from nbtools.errors import ConfigError
-from nbtools.strings import typed
+from nbtools.toolbox.toolbox import look_up
 from nbtools.tools.names import SHORT_TEXT
-from nbtools.tools.toolbox import look_up
+from nbtools.util.text import typed
 
 _MENTION = re.compile(r"(\\?)\{\{\s*([^\W\d]\w*)\s*\}\}")
 
 
 def identity() -> tuple[str | None, str | None]:
     """The cell's id, where the front end sends one, and an id for this run of it."""
-    request = host.request()
+    request = frontend.request()
     metadata = request.get("metadata") or {}
     cell = metadata.get("cellId") or (metadata.get("colab") or {}).get("cell_id")
     return cell, request.get("header", {}).get("msg_id")

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
-from nbtools import host
+from nbtools import frontend
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines
 from nbtools.notebook.session import Session
-from nbtools.strings import count, one_line
-from nbtools.tools.toolbox import look_up
+from nbtools.toolbox.toolbox import look_up
+from nbtools.util.text import count, one_line
 from nbtools.view import bundle
 from nbtools.view.tables import table
 
@@ -36,7 +36,7 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
         return _show(shell, session, options.show)
     running = None
     if (options.model or options.no_replay) and chat.model and not session.recording:
-        running = chat.route.link().ready(host.Status())
+        running = chat.route.link().ready(frontend.Status())
     bare = not any(value not in (None, False) for value in vars(options).values())
     shell.display_pub.publish(
         table(_settings(session, running.model if running else "", bare), notes)
@@ -45,10 +45,10 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
 
 def _from_notebook(shell: Any, session: Session, options: Namespace) -> list[str]:
     from nbtools.models.replay import Recording
-    from nbtools.notebook import saved
+    from nbtools.notebook import ipynb
 
     flag = "--replay" if options.resume is None else "--resume"
-    notebook = saved.read(saved.find(options.resume or options.replay or "", shell.user_ns, flag))
+    notebook = ipynb.read(ipynb.find(options.resume or options.replay or "", shell.user_ns, flag))
     if options.resume is None:
         session.reset()
         session.recording = Recording(notebook.cells, options.live)

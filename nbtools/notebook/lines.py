@@ -5,7 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from nbtools.errors import ConfigError
-from nbtools.strings import suggest, typed
+from nbtools.util.text import suggest, typed
 
 # Quotes keep their backslashes, for Windows paths, and an apostrophe inside a word is a letter.
 _WORD = re.compile(

@@ -8,10 +8,10 @@ from typing import Any
 from nbtools import keys
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
+from nbtools.mcp import target
 from nbtools.notebook import cells, lines
-from nbtools.strings import one_line
-from nbtools.tools.mcp import target
 from nbtools.tools.tool import Tool
+from nbtools.util.text import one_line
 
 _VALUED = ("--timeout", "--start-timeout", "--header", "--env", "--name")
 _SWITCHES = ("--confirm", "--no-confirm", "--parallel", "--serial")

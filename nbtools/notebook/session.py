@@ -6,16 +6,16 @@ import weakref
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nbtools import host
+from nbtools import frontend
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells
-from nbtools.strings import count
-from nbtools.threads import Home, uninterrupted
-from nbtools.turn import Turn
+from nbtools.record.turn import Turn
+from nbtools.running.threads import Home, uninterrupted
+from nbtools.util.text import count
 
 if TYPE_CHECKING:
-    from nbtools.asking import Plan, Reply
+    from nbtools.loop.plan import Plan, Reply
     from nbtools.models.replay import Recording
 
 
@@ -24,7 +24,7 @@ def current_chat() -> Chat:
 
     The Chat behind the magics.
     """
-    magics = getattr(host.shell(), "magics_manager", None)
+    magics = getattr(frontend.shell(), "magics_manager", None)
     if magics is None or "NBTools" not in magics.registry:
         raise ConfigError("There is no current chat: run %load_ext nbtools in IPython first.")
     chat: Chat = magics.registry["NBTools"].session.chat
@@ -58,7 +58,7 @@ class Session:
         self._owners.update({turn: Owner(owners[turn]) for turn in turns})
 
     def ask(self, plan: Plan, question: str, source: str, new: bool, widget: bool) -> Turn:
-        from nbtools.view import live
+        from nbtools.notebook import live
 
         owner = Owner(*cells.identity(), source)
         log = self._behind + self.chat.turns if self.chat.turns else []
@@ -103,7 +103,7 @@ class Session:
                 was = self._owners.get(turn, nobody)
                 if was.cell == owner.cell and was.run != owner.run:
                     return index
-        elif log and owner.run and host.can_ask():
+        elif log and owner.run and frontend.can_ask():
             # With no cell ids, only the same text twice in a row is surely a re-run.
             was = self._owners.get(log[-1], nobody)
             if was.source == owner.source and was.run != owner.run:

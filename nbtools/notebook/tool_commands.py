@@ -10,10 +10,10 @@ from nbtools import protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines
-from nbtools.strings import count, one_line, suggest
+from nbtools.record.turn import Json
+from nbtools.toolbox.toolbox import look_up
 from nbtools.tools.tool import Tool
-from nbtools.tools.toolbox import look_up
-from nbtools.turn import Json
+from nbtools.util.text import count, one_line, suggest
 from nbtools.view.tables import table
 
 COMMANDS = ("add", "remove", "schema", "mcp")

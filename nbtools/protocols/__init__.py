@@ -5,7 +5,7 @@ from nbtools.protocols.base import Protocol
 from nbtools.protocols.chat import ChatCompletions
 from nbtools.protocols.messages import Messages
 from nbtools.protocols.responses import Responses
-from nbtools.strings import suggest, typed
+from nbtools.util.text import suggest, typed
 
 PROTOCOLS: dict[str, Protocol] = {p.name: p for p in (ChatCompletions(), Messages(), Responses())}
 

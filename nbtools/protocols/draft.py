@@ -8,8 +8,8 @@ from nbtools import keys
 from nbtools.errors import RequestError
 from nbtools.protocols import failures, jsontext
 from nbtools.protocols.slots import Slots
-from nbtools.strings import mend, one_line
-from nbtools.turn import Call, Json, Round, Stop, Usage
+from nbtools.record.turn import Call, Json, Round, Stop, Usage
+from nbtools.util.text import mend, one_line
 
 _WANTS_CALLS = ("tool_calls", "tool_call", "function_call", "tool_use")
 # Gateways pass on their upstream's words, so one table serves all three protocols.

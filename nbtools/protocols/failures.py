@@ -6,7 +6,7 @@ from typing import Any
 
 from nbtools.errors import AuthError, ContextError, NotFoundError, QuotaError, RequestError
 from nbtools.protocols import jsontext
-from nbtools.strings import one_line
+from nbtools.util.text import one_line
 
 _QUOTA = re.compile(
     r"insufficient[_ ](user_)?(quota|balance|credits)|credit.balance|billing_(hard|error)"

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from nbtools.strings import mend
+from nbtools.util.text import mend
 
 # The parser's own limit.
 MAX_DEPTH = 200

@@ -6,8 +6,8 @@ from nbtools.protocols import failures, jsontext
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
 from nbtools.protocols.draft import Draft, foreign, string
 from nbtools.protocols.slots import Slot, as_text
-from nbtools.strings import mend
-from nbtools.turn import Definition, Json, Setup, Usage
+from nbtools.record.turn import Definition, Json, Setup, Usage
+from nbtools.util.text import mend
 
 MAX_TOKENS = 8192
 _THINKING = ("thinking", "redacted_thinking")

@@ -1,1 +1,1 @@
-"""Everything that runs a function."""
+"""Describing a function to a model, and fitting a model's arguments to it."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from nbtools.record.turn import Json
 from nbtools.tools.names import Names
-from nbtools.turn import Json
 
 
 class InvalidArgumentsError(Exception):

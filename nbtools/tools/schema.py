@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from nbtools import keys
-from nbtools.strings import fingerprint
-from nbtools.turn import CHOICES, Json
+from nbtools.record.turn import CHOICES, Json
+from nbtools.util.text import fingerprint
 
 _LEGAL_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LEGAL_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")

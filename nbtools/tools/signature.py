@@ -15,12 +15,12 @@ from pydantic import TypeAdapter
 from pydantic_core import ValidationError, from_json, to_json
 
 from nbtools.errors import ConfigError
-from nbtools.strings import one_line
+from nbtools.record.turn import LOST, Json
 from nbtools.tools import adapters, docstrings
 from nbtools.tools.binding import Bound, InvalidArgumentsError
 from nbtools.tools.names import SHORT_TEXT, Names
 from nbtools.tools.schema import tighten, with_default
-from nbtools.turn import LOST, Json
+from nbtools.util.text import one_line
 
 _EMPTY = inspect.Parameter.empty
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)

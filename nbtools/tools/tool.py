@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from nbtools.errors import ConfigError
-from nbtools.strings import mend
+from nbtools.record.turn import Definition, Json
 from nbtools.tools.binding import Signature
 from nbtools.tools.schema import labelled, legal_name, with_legal_properties
-from nbtools.turn import Definition, Json
+from nbtools.util.text import mend
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -46,7 +46,7 @@ class Tool:
 
         `fn` gets the arguments as keywords, once they fit the schema. `flags` are those of `tool`.
         """
-        from nbtools.tools.defined import DefinedSignature
+        from nbtools.tools.json_signature import DefinedSignature
 
         if not callable(fn):
             raise ConfigError("The second argument of from_schema must be the function to call.")

@@ -3,8 +3,8 @@
 import base64
 import json
 
-from nbtools.strings import clip, count
-from nbtools.turn import Call, Json, Round
+from nbtools.record.turn import Call, Json, Round
+from nbtools.util.text import clip, count
 from nbtools.view import markdown, rows
 from nbtools.view.pen import Pen, attribute, text
 

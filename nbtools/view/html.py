@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection
 
-from nbtools import host, keys
-from nbtools.strings import clip
-from nbtools.turn import Turn
+from nbtools import frontend, keys
+from nbtools.record.turn import Turn
+from nbtools.util.text import clip
 from nbtools.view import details, markdown, rows
 from nbtools.view import text as plain
 from nbtools.view.pen import OPTIONAL_RULES, Pen, attribute, text
@@ -71,7 +71,7 @@ def row(pen: Pen, item: Item, opened: bool) -> str:
     body = _body(pen, item) if opened or not pen.live else ""
     drawn = f"<details{' open' * opened}>{_summary(pen, 'summary', item)}{body}</details>"
     if pen.live and item.call and item.call.status == "waiting":
-        drawn += pen.body(pen.pre(host.spelled_out(item.call)) + _CHOICES)
+        drawn += pen.body(pen.pre(frontend.spelled_out(item.call)) + _CHOICES)
     return drawn
 
 

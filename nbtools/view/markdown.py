@@ -5,7 +5,7 @@ import re
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from nbtools.strings import mend, printable
+from nbtools.util.text import mend, printable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -5,7 +5,7 @@ import re
 from html import escape
 from pathlib import Path
 
-from nbtools.strings import mend, printable
+from nbtools.util.text import mend, printable
 
 SHEET = Path(__file__).with_name("timeline.css").read_text(encoding="utf-8")
 _INLINED, _, _rest = SHEET.partition("/* Where style sheets are allowed. */")

@@ -4,8 +4,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from nbtools import host
-from nbtools.turn import new_id
+from nbtools import frontend
+from nbtools.record.turn import new_id
 
 TICK = 0.2
 
@@ -36,9 +36,9 @@ class Progress:
         words += f" · {counts['failed']:,} failed · {counts['tokens']:,} tokens"
         words += " · scripted, not a model" if counts["scripted"] else ""
         words += f" · {time.monotonic() - self._began:.1f} s{remark}"
-        if host.kernel():
+        if frontend.kernel():
             bar = f"<progress value='{done}' max='{total or 1}'></progress>"
-            host.shell().display_pub.publish(
+            frontend.shell().display_pub.publish(
                 {"text/html": f"<div>{bar}&ensp;{words}</div>", "text/plain": words}, {},
                 transient={"display_id": self._id}, update=self._due > 0,
             )  # fmt: skip

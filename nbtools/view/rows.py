@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from nbtools.protocols.slots import Slot
-from nbtools.strings import count, one_line
-from nbtools.turn import UNFINISHED, Call, Round, Turn
+from nbtools.record.turn import UNFINISHED, Call, Round, Turn
+from nbtools.util.text import count, one_line
 from nbtools.view import prices
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbtools import keys
-from nbtools.strings import printable
+from nbtools.util.text import printable
 from nbtools.view.pen import text
 from nbtools.view.text import fitted, width
 

@@ -3,8 +3,8 @@
 import unicodedata
 
 from nbtools import keys
-from nbtools.strings import one_line, printable
-from nbtools.turn import Turn
+from nbtools.record.turn import Turn
+from nbtools.util.text import one_line, printable
 from nbtools.view import rows
 from nbtools.view.rows import Item
 

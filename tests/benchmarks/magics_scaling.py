@@ -7,7 +7,7 @@ import samples
 from frontend import used_widget
 from report import ms, number, size
 
-from nbtools import record
+from nbtools.record import saved
 
 
 def tools_magic(bench):
@@ -76,7 +76,7 @@ def resume(bench):
         if count in (50, 500):
             outputs = [output for ran in kernel.cells.values() for output in ran.outputs]
             stored[count] = {
-                "records": sum(len(json.dumps(output.data[record.MIME])) for output in outputs),
+                "records": sum(len(json.dumps(output.data[saved.MIME])) for output in outputs),
                 "file": kernel.save(f"{count}.ipynb").stat().st_size,
             }
 

@@ -1,0 +1,1 @@
+"""Many independent turns at once: `Chat.map`."""

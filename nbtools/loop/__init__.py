@@ -1,0 +1,1 @@
+"""The tool-calling loop, and the one way into it."""

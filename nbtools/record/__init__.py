@@ -1,0 +1,1 @@
+"""What happened in a turn: its types, their one writer, and their saved form."""

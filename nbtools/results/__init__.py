@@ -1,0 +1,1 @@
+"""Describing a value to a model: text, tables and images."""

@@ -1,0 +1,1 @@
+"""Running a call: its order, its place and its output."""

@@ -1,0 +1,1 @@
+"""The set of tools that a chat offers."""

@@ -1,0 +1,211 @@
+"""The timeline in real JupyterLab and Notebook 7."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+from browsers import CHROMIUM, jupyter
+from playwright.sync_api import expect
+
+from nbtools.notebook import ipynb
+from nbtools.testing import Reply, call
+
+pytestmark = pytest.mark.skipif(
+    not (CHROMIUM or os.environ.get("CI")), reason="no chromium on PATH, and CHROMIUM is not set"
+)
+expect.set_options(timeout=30_000)
+
+TOOLS = """%%tools
+import time, matplotlib.pyplot as plt
+def wait(seconds: float, n: int = 0):
+    print("waiting"); time.sleep(seconds)
+    return seconds
+def echo(text: str): print(text); raise ValueError(text)
+def plot(): plt.figure(figsize=(3, 1)); plt.plot([1, 2])"""
+DROP = "%%tools --confirm\ndef drop(table: str, force: bool = False): return 'gone'"
+EVIL = "<img src='http://x.invalid/a' onerror='window.hit=1'><script>window.hit=1</script>"
+ANSWER = f"A coat is $40 and boots are $90. {EVIL} ![a](http://x.invalid/b) [b](javascript:window.hit=1) **Done**"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with jupyter(tmp_path_factory.mktemp("lab")) as running:
+        yield running
+
+
+@pytest.fixture
+def write(server, provider):
+    setup = f"%load_ext nbtools\n%chat scripted --base-url {provider.url}"
+    return lambda *cells: server.write(setup, TOOLS, DROP, *cells)
+
+
+@pytest.mark.parametrize("app", ["lab", "notebook"])
+def test_live_rows_and_every_button(server, write, provider, app):
+    provider.add(
+        [
+            call("wait", seconds=0.3),
+            call("wait", seconds=0.3),
+            *(call("drop", table=t) for t in "abc"),
+        ],
+        Reply("Some **words** so far", stall=True),
+    )
+    with server.open(write("%%ask\n?", "print('after')"), app) as notebook:
+        page = notebook.page
+        notebook.run_all()
+        live = page.locator(".nbt-live")
+        expect(live).to_contain_text("drop(table='a', force=False)")
+        first, second = (live.locator(f"[data-key=r1c{n}] .nbt-bar").bounding_box() for n in (1, 2))
+        assert second["x"] < first["x"] + first["width"] / 2
+
+        live.locator("[data-key=r1c1] summary").press("Enter")
+        expect(live).to_contain_text("The model received")
+        live.locator("[data-key=r1] summary").click()
+        expect(live).to_contain_text("curl -N")
+        live.locator("[data-key=r1] summary").click()
+
+        live.get_by_role("button", name="Allow").click()
+        live.locator("[data-key=r1c4] input").press_sequentially("not dd that")
+        live.get_by_role("button", name="Deny").click()
+        live.locator("[data-key=r1c5]").get_by_role("button", name="Allow").press("Enter")
+        expect(live.locator(".nbt-answer strong")).to_have_text("words")
+        assert provider.requests[1].results[2:] == [
+            "gone",
+            "This call was denied: not dd that",
+            "gone",
+        ]
+
+        live.get_by_role("button", name="Stop").click()
+        notebook.wait()
+        expect(live).to_have_count(0)
+        expect(page.locator(".nbt details[open]")).to_contain_text("waiting")
+        expect(page.locator(".nbt")).to_contain_text("This answer is incomplete")
+        kept = notebook.save()
+    assert kept.cells[-1].outputs == [] and provider.hangups == 1
+    assert "widgets" not in kept.metadata and "jupyter.widget" not in str(kept)
+
+
+def test_stop_during_a_tool_and_run_all_keeps_its_order(server, write, provider):
+    provider.add(call("drop", table="a"), "ok", call("wait", seconds=600))
+    with server.open(
+        write("order = [1]", "%%ask\n?", "order += [2]", "print(order)", "%%ask\n?", "print(3)")
+    ) as notebook:
+        notebook.run_all()
+        notebook.page.get_by_role("button", name="Allow").click()
+        expect(notebook.page.locator(".nbt-live")).to_contain_text("running")
+        notebook.page.get_by_role("button", name="Stop").click()
+        notebook.wait()
+        cells = notebook.save().cells
+    assert (cells[-3].outputs[0].text, cells[-1].outputs) == ("[1, 2]\n", [])
+
+
+def test_the_fallback_when_the_front_end_lacks_anywidget(server, write, provider):
+    provider.add(call("drop", table="a"), Reply("So far", stall=True))
+    with server.open(write("%%ask\n?"), without="**/anywidget/**") as notebook:
+        page = notebook.page
+        notebook.run_all()
+        page.locator(".jp-Stdin-input").fill("y")
+        page.locator(".jp-Stdin-input").press("Enter")
+        expect(page.locator(".nbt")).to_contain_text("So far")
+        outputs = " ".join(page.locator(".jp-OutputArea").all_inner_texts())
+        assert "rror" not in outputs and "widget" not in outputs
+        notebook.command("notebook:interrupt-kernel")
+        notebook.wait()
+    assert provider.requests[1].results == ["gone"]
+
+
+def looks_right(page):
+    timeline = page.locator(".nbt").first
+    expect(timeline).to_contain_text("A coat is $40 and boots are $90. <img")
+    expect(timeline.locator("img")).to_have_count(1)
+    expect(timeline.locator("img")).to_be_visible()
+    assert timeline.locator("mjx-container, script, a[href*=javascript]").count() == 0
+    assert timeline.locator("summary").first.bounding_box()["height"] < 26
+    assert timeline.locator(".nbt-ok-bar").first.bounding_box()["width"] > 10
+    timeline.locator("summary", has_text="echo").click()
+    expect(timeline.get_by_text("Traceback")).to_be_visible()
+
+
+def test_save_reopen_untrusted_and_export(server, write, provider):
+    gate = threading.Event()
+    provider.add(
+        [call("wait", seconds=0.5, n=2**60 + 1), call("echo", text=EVIL), call("plot"), call(EVIL)],
+        lambda _: (gate.wait(30), Reply(ANSWER, reasoning=EVIL, pace=0.03))[1],
+    )
+    name = write(
+        "%%ask -o turn\n?", "from nbtools import record; print(ipynb.dump(turn)['json'], end='')"
+    )
+    with server.open(name) as notebook:
+        notebook.run_all()
+        notebook.page.locator(".nbt-live summary", has_text="echo").click()
+        expect(notebook.page.get_by_text("Traceback")).to_be_visible()
+        notebook.page.locator(".nbt-live summary", has_text="echo").click()
+        gate.set()
+        notebook.wait()
+        looks_right(notebook.page)
+        assert (notebook.page.evaluate("window.hit"), notebook.page.strays) == (None, [])
+        kept = notebook.save()
+    assert kept.cells[-2].outputs[0].data[ipynb.MIME]["json"] == kept.cells[-1].outputs[0].text
+    assert ipynb.read(server.root / name).chain()[0][0].calls[0].arguments["n"] == 2**60 + 1
+
+    stranger = server.root / f"untrusted-{name}"
+    stranger.write_text((server.root / name).read_text().replace("%%ask -o turn", "%%ask"))
+    for path in (name, stranger.name):
+        with server.open(path) as notebook:
+            looks_right(notebook.page)
+            assert notebook.page.locator(".nbt style").count() == (path == name)
+    subprocess.run(
+        [sys.executable, "-m", "nbconvert", "--to=html", stranger], check=True, capture_output=True
+    )
+    page = server.page(java_script_enabled=False)
+    page.goto(stranger.with_suffix(".html").as_uri())
+    looks_right(page)
+    page.close()
+
+
+def test_resume_finds_its_own_notebook_and_re_runs_know_their_cells(server, provider):
+    provider.add("One.", "Two.", "One again.")
+    name = server.write(
+        f"%load_ext nbtools\n%chat scripted --base-url {provider.url}", "%%ask\na", "%%ask\nb"
+    )
+    with server.open(name) as notebook:
+        notebook.run_all()
+        notebook.wait()
+        notebook.save()
+    path = server.root / name
+    path.write_text(
+        path.read_text().replace("%chat scripted", "%chat --resume --protocol chat scripted")
+    )
+    with server.open(shutil.move(path, server.root / "改名.ipynb").name) as notebook:
+        for _ in range(2):
+            notebook.command("notebook:run-cell-and-select-next")
+        expect(notebook.page.get_by_text("Resumed 2 turns from 改名.ipynb")).to_be_visible()
+        expect(notebook.page.get_by_text("1 later turn left the context")).to_be_visible()
+
+
+def test_five_calls_fit_and_a_narrow_window_does_not_overflow(server, write, provider):
+    provider.add(
+        [call("wait", seconds=0, n=n) for n in range(3)], [call("wait", seconds=0.1)] * 2, "Done."
+    )
+    with server.open(write("%%ask\n?"), "notebook") as notebook:
+        notebook.run_all()
+        notebook.wait()
+        box = notebook.page.locator(".nbt-box")
+        expect(box).to_contain_text("Round 3")
+        assert box.bounding_box()["height"] <= 250
+        notebook.page.set_viewport_size({"width": 420, "height": 1600})
+        assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_a_thousand_calls_and_twenty_thousand_tokens(server, write, provider):
+    rounds = [[call("wait", seconds=0.1, n=100 * r + n) for n in range(100)] for r in range(10)]
+    provider.add(*rounds, Reply("word " * 19_999 + "last", chunk=25, pace=0.0005))
+    with server.open(write("%%ask --max-rounds 20\n?")) as notebook:
+        notebook.run_all()
+        expect(notebook.page.locator(".nbt-live")).to_contain_text("more calls")
+        notebook.wait()
+        expect(notebook.page.locator(".nbt")).to_contain_text("word last")
+        expect(notebook.page.locator(".nbt-head")).to_contain_text("1,000 calls")
+        assert "rate exceeded" not in notebook.page.content()
