@@ -20,7 +20,7 @@ from nbtools.running.threads import Home, off_loop
 from nbtools.toolbox.toolbox import Toolbox
 from nbtools.tools import names
 from nbtools.tools.tool import Function, Tool, answer_tool
-from nbtools.util.text import count, fingerprint, mend
+from nbtools.util.text import count, fingerprint, valid_unicode
 
 if TYPE_CHECKING:
     from nbtools.batch.batch import Batch
@@ -179,7 +179,7 @@ class Chat:
         plan.link()
         self.last_map = turns = batch.prepare(plan, prompts, concurrency, resume, self.last_map)
         with Progress(turns.progress) as progress:
-            batch.Crew(turns, plan, concurrency).run(progress.tick)
+            batch.Workers(turns, plan, concurrency).run(progress.tick)
         return turns
 
     def reset(self) -> None:
@@ -255,7 +255,7 @@ class Chat:
         except ValueError as error:
             raise ConfigError(f"extra_body must be plain JSON: {error}") from None
         setup = Setup(
-            mend(self.system or "").strip(), tuple(tool.definition for tool in offered),
+            valid_unicode(self.system or "").strip(), tuple(tool.definition for tool in offered),
             answer.definition.name if answer else "",
             self.max_tokens, self.temperature, self.effort, extra_digest,
         )  # fmt: skip

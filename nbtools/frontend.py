@@ -5,7 +5,7 @@ from typing import Any
 
 from nbtools import keys
 from nbtools.record.turn import Call
-from nbtools.util.text import printable, typed
+from nbtools.util.text import normalize, printable
 
 
 def shell() -> Any:
@@ -41,7 +41,7 @@ def ask_key(prompt: str) -> str | None:
 def spelled_out(call: Call) -> str:
     """The whole of a call that awaits approval. repr shows characters that would be invisible."""
     values = ", ".join(f"{name}={value!r}" for name, value in (call.validated or {}).items())
-    return printable(keys.blank(f"{call.name}({values})"))
+    return printable(keys.hide(f"{call.name}({values})"))
 
 
 def ask_approval(call: Call) -> bool | str:
@@ -53,7 +53,7 @@ def ask_approval(call: Call) -> bool | str:
         answer = input(f"Allow {spelled_out(call)}? [y/N, or a reason to deny] ").strip()
     except EOFError:
         return nobody
-    word = typed(answer).lower().rstrip(".。!")
+    word = normalize(answer).lower().rstrip(".。!")
     if word in ("y", "yes", "allow", "ok", "是", "好", "允许", "同意"):
         return True
     return False if word in ("", "n", "no", "deny", "否", "不") else answer

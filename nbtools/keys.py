@@ -29,7 +29,7 @@ def longest() -> int:
     return len(_known[0]) if _known else 0
 
 
-def blank(text: str, sent: Iterable[str] = ()) -> str:
+def hide(text: str, sent: Iterable[str] = ()) -> str:
     """Hide every remembered key, and those just `sent` to a server however short they are."""
     for key in _known:
         text = text.replace(key, HIDDEN)

@@ -17,7 +17,7 @@ from nbtools.loop.plan import Plan
 from nbtools.models.throttle import Throttle
 from nbtools.record.turn import Json, Turn, Usage, new_id
 from nbtools.running.threads import POLL, Errand, Home, spawn, uninterrupted
-from nbtools.util.imports import is_a
+from nbtools.util.imports import is_instance
 
 MOST_WORKERS = 512
 # These would fail every row alike.
@@ -93,7 +93,7 @@ def prepare(
         raise ConfigError(f"concurrency must be from 1 to {MOST_WORKERS}, not {concurrency!r}.")
     if not isinstance(resume, Batch | bool):
         raise ConfigError("resume takes the whole result of an earlier map, or True or False.")
-    labels = prompts.index if is_a(prompts, "pandas", "Series") else None
+    labels = prompts.index if is_instance(prompts, "pandas", "Series") else None
     # Re-running a cell makes new functions of the same code; editing one makes new code.
     code = [getattr(tool.fn, "__code__", None) for tool in plan.tools]
     key = (plan.link().endpoint, plan.setup, code, plan.choice, plan.max_rounds, plan.attached)
@@ -119,7 +119,7 @@ def prepare(
     return batch
 
 
-class Crew:
+class Workers:
     """The workers of one batch. The caller's thread runs their errands and keeps the counts."""
 
     def __init__(self, batch: Batch, plan: Plan, concurrency: int) -> None:
@@ -233,6 +233,6 @@ def _columns(turn: Turn) -> Json:
         return {"text": turn.text if turn.ended_well else None} if turn.rounds else {}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, dict) or is_a(value, "pydantic.main", "BaseModel"):
+    if isinstance(value, dict) or is_instance(value, "pydantic.main", "BaseModel"):
         return dict(value)
     return {"value": value} if turn.ended_well else {}

@@ -15,7 +15,7 @@ from nbtools.running.runner import Approve, Runner
 from nbtools.running.threads import Home
 from nbtools.tools.names import Names
 from nbtools.tools.tool import Tool
-from nbtools.util.text import fingerprint, mend, suggest, typed
+from nbtools.util.text import fingerprint, normalize, suggest, valid_unicode
 
 VARIABLE_CHARACTERS = 4000
 _SETTINGS: dict[str, tuple[Any, float, str]] = {
@@ -61,7 +61,8 @@ class Plan:
         if not prompt.strip():
             raise ConfigError("The question is empty.")
         turn = Turn(
-            keys.blank(mend(prompt)), self.attached, list(self.objects), self.setup, chat=chat,
+            keys.hide(valid_unicode(prompt)), self.attached, list(self.objects), self.setup,
+            chat=chat,
             # A turn that got no reply is in no request, so deleting its cell breaks no link.
             parent=next((earlier.id for earlier in reversed(history) if earlier.digest), None),
             history=fingerprint(*filter(None, (earlier.digest for earlier in history))),
@@ -111,9 +112,9 @@ def _summary(value: object) -> str:
 def wire_choice(choice: str, tools: Sequence[Tool], structured: bool) -> str:
     """A choice as the user typed it, to a mode or the name under which its tool is offered."""
     offered = {tool.name: tool.definition.name for tool in tools}
-    mode = typed(str(choice)).lower()
-    if choice not in CHOICES and typed(str(choice)) in offered:
-        return offered[typed(choice)]
+    mode = normalize(str(choice)).lower()
+    if choice not in CHOICES and normalize(str(choice)) in offered:
+        return offered[normalize(choice)]
     mode = "required" if mode == "any" else mode
     if mode not in CHOICES:
         options = [*CHOICES, *offered]

@@ -24,7 +24,7 @@ from nbtools.mcp import content, warden
 from nbtools.mcp.target import Target
 from nbtools.record.turn import Json
 from nbtools.running.threads import POLL, start_loop
-from nbtools.tools.json_signature import DefinedSignature
+from nbtools.tools.json_signature import JsonSignature
 from nbtools.util.text import one_line, printable
 
 MOST_PAGES = 100
@@ -103,7 +103,7 @@ class Connection:
                 words = self._explained(words + again)
             elif isinstance(error, SessionNotFoundError):
                 words = f"The MCP server has forgotten this session. {_AGAIN}"
-            raise ToolError(keys.blank(words, self.target.secrets)) from None
+            raise ToolError(keys.hide(words, self.target.secrets)) from None
         return result.model_dump(mode="json", by_alias=True)
 
     async def _hold(self) -> None:
@@ -150,7 +150,7 @@ class Connection:
         kept = []
         for tool in result["tools"]:
             try:
-                signature = DefinedSignature(tool)
+                signature = JsonSignature(tool)
                 hints = tool.get("annotations") or {}
                 kept.append({
                     "name": signature.name,
@@ -218,12 +218,12 @@ class Connection:
                 words = f"No connection: {error.__cause__}"
         elif self._refusal:
             words = f"{self._refusal}: {words}"
-        words = one_line(keys.blank(words, self.target.secrets), 1000).rstrip(".") + "."
+        words = one_line(keys.hide(words, self.target.secrets), 1000).rstrip(".") + "."
         if self._refusal.startswith(("HTTP 401", "HTTP 403")):
             words += ' Check the key in --header "Authorization: Bearer $TOKEN".'
         return words
 
     def _explained(self, words: str) -> str:
-        log = keys.blank(self._stderr.decode(errors="replace"), self.target.secrets)
+        log = keys.hide(self._stderr.decode(errors="replace"), self.target.secrets)
         tail = printable("\n".join(log.strip().splitlines()[-12:])[-1500:])
         return f"{words} Its stderr ends:\n{tail}" if tail else words

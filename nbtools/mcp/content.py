@@ -16,7 +16,7 @@ from nbtools.util.text import count
 
 def value_of(result: Json, secrets: list[str]) -> Any:
     pictures: list[Image] = []
-    texts = [keys.blank(_words(block, pictures), secrets) for block in result.get("content", ())]
+    texts = [keys.hide(_words(block, pictures), secrets) for block in result.get("content", ())]
     texts = [text for text in texts if text]
     if (data := _blanked(result.get("structuredContent"), secrets)) is not None:
         # The Python SDK wraps whatever is not an object.
@@ -79,4 +79,4 @@ def _blanked(data: Any, secrets: list[str]) -> Any:
         return {name: _blanked(item, secrets) for name, item in data.items()}
     if isinstance(data, list):
         return [_blanked(item, secrets) for item in data]
-    return keys.blank(data, secrets) if isinstance(data, str) else data
+    return keys.hide(data, secrets) if isinstance(data, str) else data

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nbtools.toolbox.toolbox import Toolbox
 
 
-class Server:
+class McpServer:
     """with chat.tools.mcp("python server.py") as server:
         print(server.tools)
 
@@ -73,7 +73,7 @@ class Server:
         vars(call)["runs_elsewhere"] = True
         return call
 
-    def __enter__(self) -> Server:
+    def __enter__(self) -> McpServer:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -10,7 +10,7 @@ from nbtools.errors import AuthError, ConfigError
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.providers import KEY_VARIABLES, PROVIDERS
 from nbtools.util import urls
-from nbtools.util.text import typed
+from nbtools.util.text import normalize
 
 _KEY_LIKE = re.compile(r"(?=.*[a-z])[A-Za-z0-9]{24}")
 _OPEN_HEADERS = ("content-type", "user-agent", "anthropic-version", "anthropic-beta")
@@ -18,7 +18,7 @@ _OPENAI_SCOPES = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPE
 
 
 @dataclass(repr=False)
-class Access:
+class Credentials:
     """What the user gave for one host."""
 
     key: str | None = None
@@ -28,7 +28,7 @@ class Access:
 
     def give(self, key: str | None, key_env: str | None, headers: Mapping[str, str] | None) -> None:
         if key_env is not None:
-            key_env = typed(key_env).lstrip("$")
+            key_env = normalize(key_env).lstrip("$")
             if not re.fullmatch(r"[A-Za-z_]\w{0,63}", key_env) or _KEY_LIKE.search(key_env):
                 raise ConfigError("The key's variable must be a name such as MY_KEY, not the key.")
         checked = dict(urls.header(*pair) for pair in (headers or {}).items())

@@ -11,7 +11,7 @@ from nbtools.errors import ConfigError
 from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
 from nbtools.protocols.base import Protocol, Quirks
 from nbtools.util import urls
-from nbtools.util.text import fingerprint, suggest, typed
+from nbtools.util.text import fingerprint, normalize, suggest
 
 _VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)", re.IGNORECASE)
 
@@ -46,11 +46,11 @@ class Endpoint:
 
 
 def is_local(model: str) -> bool:
-    return typed(model).partition("/")[0].lower() == "local"
+    return normalize(model).partition("/")[0].lower() == "local"
 
 
 def provider_named(model: str) -> Provider | None:
-    prefix, slash, _ = typed(model).partition("/")
+    prefix, slash, _ = normalize(model).partition("/")
     return PROVIDERS.get(prefix.lower()) if slash else None
 
 
@@ -61,7 +61,7 @@ def resolve(model: str, base_url: str | None = None, protocol: str | None = None
     if not base_url and is_local(model):
         chosen = chosen or protocols.named("chat")
         return Endpoint(model.strip(), "", chosen, quirks=frozenset({*LLAMA_CPP, "no_images"}))
-    model, provider = typed(model), None
+    model, provider = normalize(model), None
     if not base_url:
         provider, model = _provider_of(model)
         base_url = provider.moved_to or provider.base
@@ -122,7 +122,7 @@ def _provider_at(site: str, protocol: str) -> Provider | None:
 
 
 def _parsed(base_url: str) -> SplitResult:
-    text = typed(base_url).strip("\"'<>").strip()
+    text = normalize(base_url).strip("\"'<>").strip()
     if "://" not in text and (guess := urls.split(f"http://{text}")):
         text = f"{'http' if urls.is_loopback(guess.hostname or '') else 'https'}://{text}"
     if (url := urls.split(text)) is None:

@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING
 from nbtools import keys
 from nbtools.errors import AuthError, RequestError
 from nbtools.models import credentials, remedies
-from nbtools.models.credentials import Access
+from nbtools.models.credentials import Credentials
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
 from nbtools.protocols.base import Quirk, demand, forces, names_tool
 from nbtools.protocols.history import Target, Transcript
-from nbtools.record.exchange import Wire
+from nbtools.record.exchange import Exchange
 from nbtools.record.turn import Json, Round, Setup, Turn
 from nbtools.running.threads import Home
 from nbtools.util import urls
 from nbtools.util.text import one_line
 
 if TYPE_CHECKING:
-    from nbtools.models.local import Server
+    from nbtools.models.local import LocalServer
 
 # Past this, waiting would look like a hang, so the user is told instead.
 MAX_WAIT = 120.0
@@ -33,7 +33,7 @@ MAX_WAIT = 120.0
 class Link:
     """What a chat keeps about one endpoint from turn to turn."""
 
-    def __init__(self, endpoint: Endpoint, given: Access) -> None:
+    def __init__(self, endpoint: Endpoint, given: Credentials) -> None:
         self.endpoint = endpoint
         self.access = given
         self.quirks = endpoint.quirks
@@ -43,7 +43,7 @@ class Link:
         self.head = b""
         self.prompting = threading.Lock()
 
-    def ready(self, report: Callable[[str, bool], None]) -> "Server | None":
+    def ready(self, report: Callable[[str, bool], None]) -> "LocalServer | None":
         """Start the local model, if this is one and it is not running."""
         if self.endpoint.url:
             return None
@@ -125,7 +125,7 @@ class Remote:
         round.prefix, round.blind = transcript.prefix(tail), "no_images" in link.quirks
         choice = round.choice if forced or round.choice == "none" else "auto"
         secrets = [key, *urls.secrets(url, link.access.headers)]
-        wire = round.wire = Wire(
+        wire = round.wire = Exchange(
             url, credentials.hidden(headers, key), variable, secrets,
             self._head(turn.setup, choice), transcript.parts, len(transcript.parts), tail,
         )  # fmt: skip
@@ -149,7 +149,7 @@ class Remote:
             except transport.MALFORMED as error:
                 return transport.unreadable(error, wire)
         except RequestError as error:
-            error.message = keys.blank(error.message, secrets)
+            error.message = keys.hide(error.message, secrets)
             return error
         finally:
             if round.stop is None and any(so_far := draft.so_far()):
@@ -249,7 +249,7 @@ class Remote:
         return False
 
     def _explained(self, error: RequestError, round: Round) -> RequestError:
-        wire: Wire = round.wire
+        wire: Exchange = round.wire
         fix = remedies.fix_for(
             error, round.model, wire.shown_url, wire.variable, bool(wire.secrets[0])
         )

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from nbtools import protocols
 from nbtools.errors import ConfigError
 from nbtools.models import endpoint as endpoints
-from nbtools.models.credentials import Access
+from nbtools.models.credentials import Credentials
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.http_model import Link
-from nbtools.util.text import typed
+from nbtools.util.text import normalize
 
 NO_MODEL = (
     "No model is chosen. Run `%chat local` for one on this machine (3 GB, no key), "
@@ -24,8 +24,8 @@ class Route:
         self.base_url: str | None = None
         self.protocol: str | None = None
         self.endpoint: Endpoint | None = None
-        self._access: dict[str, Access] = {}
-        self._unbound: Access | None = None
+        self._access: dict[str, Credentials] = {}
+        self._unbound: Credentials | None = None
         """A key that was given before there was a host to bind it to."""
         self._links: dict[Endpoint, Link] = {}
 
@@ -50,7 +50,7 @@ class Route:
         )
         if api_key is not None or key_env is not None or headers is not None:
             given = self._access.get(found.site) if found else self._unbound
-            given = given or Access()
+            given = given or Credentials()
             given.give(api_key, key_env, headers)
             self._unbound = given
         if found and self._unbound:
@@ -69,7 +69,7 @@ class Route:
             name, base_url, protocol = self._merged(model, None, None)
             endpoint = endpoints.resolve(name or "", base_url, protocol)
         assert endpoint
-        given = self._access.setdefault(endpoint.site, Access())
+        given = self._access.setdefault(endpoint.site, Credentials())
         link = self._links.setdefault(endpoint, Link(endpoint, given))
         link.access = given
         return link
@@ -79,7 +79,7 @@ class Route:
     ) -> tuple[str | None, str | None, str | None]:
         new_model = model is not None and model.strip() != self.model
         if base_url is not None:
-            base_url = None if typed(base_url).lower() in ("", "default") else base_url.strip()
+            base_url = None if normalize(base_url).lower() in ("", "default") else base_url.strip()
         elif new_model and model and endpoints.is_local(model):
             base_url = None
         else:

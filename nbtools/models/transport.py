@@ -20,7 +20,7 @@ from httpx_sse import EventSource
 from nbtools.errors import ConfigError, Error, NotFoundError, RequestError
 from nbtools.protocols import failures
 from nbtools.protocols.draft import Draft
-from nbtools.record.exchange import KEPT_BYTES, Wire
+from nbtools.record.exchange import KEPT_BYTES, Exchange
 from nbtools.running.threads import Home
 from nbtools.util.text import one_line
 from nbtools.util.urls import is_loopback
@@ -114,7 +114,7 @@ def _url(text: str) -> httpx.URL:
 
 
 def post(
-    wire: Wire,
+    wire: Exchange,
     headers: dict[str, str],
     draft: Draft,
     *,
@@ -178,7 +178,7 @@ def _send(line: _Line, request: httpx.Request, home: Home) -> httpx.Response:
 
 
 def _read(
-    response: httpx.Response, wire: Wire, draft: Draft, on_token: Callable[[], None]
+    response: httpx.Response, wire: Exchange, draft: Draft, on_token: Callable[[], None]
 ) -> RequestError | None:
     wire.status, wire.received_headers = response.status_code, response.headers.raw
     chunks = _bounded(response, wire)
@@ -213,7 +213,7 @@ def _read(
     return None
 
 
-def unreadable(error: Exception, wire: Wire) -> RequestError:
+def unreadable(error: Exception, wire: Exchange) -> RequestError:
     reason = one_line(str(error), 100)
     cut = "EOF while parsing" in reason
     return RequestError(
@@ -222,7 +222,7 @@ def unreadable(error: Exception, wire: Wire) -> RequestError:
     )
 
 
-def _bounded(response: httpx.Response, wire: Wire) -> Iterator[bytes]:
+def _bounded(response: httpx.Response, wire: Exchange) -> Iterator[bytes]:
     for chunk in response.iter_bytes():
         if wire.size < KEPT_BYTES:
             wire.received += chunk[:KEPT_BYTES]

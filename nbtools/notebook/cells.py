@@ -9,7 +9,7 @@ from nbtools import frontend
 from nbtools.errors import ConfigError
 from nbtools.toolbox.toolbox import look_up
 from nbtools.tools.names import SHORT_TEXT
-from nbtools.util.text import typed
+from nbtools.util.text import normalize
 
 _MENTION = re.compile(r"(\\?)\{\{\s*([^\W\d]\w*)\s*\}\}")
 
@@ -42,7 +42,7 @@ def expand(question: str, namespace: dict[str, Any]) -> tuple[str, dict[str, obj
         if match[1]:
             return match[0][1:]
         try:
-            value = look_up(namespace, name := typed(match[2]))
+            value = look_up(namespace, name := normalize(match[2]))
         except ConfigError as error:
             raise ConfigError(f"{error} To send {match[0]} as text, write \\{match[0]}.") from None
         short = isinstance(value, str) and 0 < len(value) <= SHORT_TEXT

@@ -5,7 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from nbtools.errors import ConfigError
-from nbtools.util.text import suggest, typed
+from nbtools.util.text import normalize, suggest
 
 # Quotes keep their backslashes, for Windows paths, and an apostrophe inside a word is a letter.
 _WORD = re.compile(
@@ -35,7 +35,9 @@ def split(line: str) -> list[str]:
             raise ConfigError("A quotation mark on this line is never closed.")
         elif flag := _FLAG.match(bare):
             value = bare[flag.end() :]
-            words.append(f"--{typed(flag[1]).lower().replace('_', '-')}" + (value and f"={value}"))
+            words.append(
+                f"--{normalize(flag[1]).lower().replace('_', '-')}" + (value and f"={value}")
+            )
             prose = bool(value) and words[-1].partition("=")[0] in _TAKE_TEXT
         else:
             words.append(bare)
@@ -44,7 +46,7 @@ def split(line: str) -> list[str]:
 
 def names(words: list[str]) -> list[str]:
     """Names apart by spaces or by commas, Chinese ones included."""
-    return [name for name in re.split(r"[\s,、]+", typed(" ".join(words))) if name]
+    return [name for name in re.split(r"[\s,、]+", normalize(" ".join(words))) if name]
 
 
 class Parser(argparse.ArgumentParser):
@@ -110,11 +112,11 @@ def ask_parser() -> Parser:
     parser.flag("--tools", nargs="+")
     parser.flag("--choice", default="auto")
     parser.flag("--max-rounds", type=int)
-    parser.flag("--schema", type=typed)
+    parser.flag("--schema", type=normalize)
     parser.flag("--new", action="store_true")
-    parser.flag("-o", "--output", type=typed)
+    parser.flag("-o", "--output", type=normalize)
     return parser
 
 
 def number(word: str) -> float:
-    return float(typed(word).lower().removesuffix("s"))
+    return float(normalize(word).lower().removesuffix("s"))

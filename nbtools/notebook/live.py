@@ -75,7 +75,7 @@ class Printed(Live):
             if item.key not in self._printed:
                 self._printed.add(item.key)
                 for line in text.lines(item):
-                    print(keys.blank(line), flush=True)
+                    print(keys.hide(line), flush=True)
 
     def _finish(self) -> None:
         self._draw()
@@ -183,7 +183,7 @@ class Displayed(Live):
         draft = self._turn.rounds[-1].draft if self._turn.rounds else None
         words = "".join(draft.text[-GLIMPSE_CHARACTERS:]) if draft else ""
         if len(words) > GLIMPSE_CHARACTERS:
-            words = "…" + keys.blank(words)[-GLIMPSE_CHARACTERS:]
+            words = "…" + keys.hide(words)[-GLIMPSE_CHARACTERS:]
         return {"text/html": html.glimpse(self._turn, words), "text/plain": "Asking…"}
 
     def _finish(self) -> None:

@@ -9,7 +9,7 @@ from nbtools.errors import RequestError
 from nbtools.protocols import failures, jsontext
 from nbtools.protocols.slots import Slots
 from nbtools.record.turn import Call, Json, Round, Stop, Usage
-from nbtools.util.text import mend, one_line
+from nbtools.util.text import one_line, valid_unicode
 
 _WANTS_CALLS = ("tool_calls", "tool_call", "function_call", "tool_use")
 # Gateways pass on their upstream's words, so one table serves all three protocols.
@@ -116,7 +116,9 @@ class Draft(ABC):
 
     def so_far(self) -> tuple[str, str]:
         """The text and the reasoning."""
-        return keys.blank(mend("".join(self.text))), keys.blank(mend("".join(self.reasoning)))
+        return keys.hide(valid_unicode("".join(self.text))), keys.hide(
+            valid_unicode("".join(self.reasoning))
+        )
 
     def finish(self, round: Round) -> None:
         """Fill in `round`, or raise if the reply did not end."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from nbtools.util.text import mend
+from nbtools.util.text import valid_unicode
 
 # The parser's own limit.
 MAX_DEPTH = 200
@@ -25,7 +25,7 @@ def parse(text: str) -> Any:
             raise TooDeepError from None
         if "\\ud" not in text.lower():
             raise
-    # Gateways written in JavaScript cut an emoji between two deltas; `mend` joins the halves.
+    # Gateways written in JavaScript cut an emoji between two deltas, which only json accepts.
     try:
         return json.loads(text)
     except RecursionError:
@@ -38,7 +38,7 @@ def write(value: object) -> bytes:
 
 def arguments(pieces: list[str]) -> list[tuple[str, dict[str, Any], str]]:
     """The calls in one slot's pieces, each as (text, object, why the text is no object)."""
-    text = mend("".join(pieces)).strip()
+    text = valid_unicode("".join(pieces)).strip()
     try:
         return [_object(text)]
     except ValueError as error:
@@ -47,7 +47,7 @@ def arguments(pieces: list[str]) -> list[tuple[str, dict[str, Any], str]]:
     growing = pieces[1:] if pieces[0] == "{}" else pieces
     if len(growing) > 1 and all(b.startswith(a) for a, b in pairwise(growing)):
         try:
-            return [_object(mend(pieces[-1]))]
+            return [_object(valid_unicode(pieces[-1]))]
         except ValueError:
             pass
     try:

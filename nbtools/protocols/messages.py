@@ -7,7 +7,7 @@ from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, nam
 from nbtools.protocols.draft import Draft, foreign, string
 from nbtools.protocols.slots import Slot, as_text
 from nbtools.record.turn import Definition, Json, Setup, Usage
-from nbtools.util.text import mend
+from nbtools.util.text import valid_unicode
 
 MAX_TOKENS = 8192
 _THINKING = ("thinking", "redacted_thinking")
@@ -189,7 +189,7 @@ class MessagesDraft(Draft):
             return None
         blocks: list[Json] = []
         for block in self._blocks:
-            kind, written = block.start["type"], mend("".join(block.pieces))
+            kind, written = block.start["type"], valid_unicode("".join(block.pieces))
             if kind == "tool_use":
                 blocks.append({"type": kind})  # holds the call's place
             elif kind == "text":

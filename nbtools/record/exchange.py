@@ -11,7 +11,7 @@ KEPT_BYTES = 1 << 20
 
 
 @dataclass(repr=False, slots=True)
-class Wire:
+class Exchange:
     url: str
     headers: dict[str, str]
     """With the key already hidden."""
@@ -37,21 +37,21 @@ class Wire:
         return b",".join(history)
 
     def request(self) -> Json:
-        return dict(json.loads(keys.blank(self.body().decode())))
+        return dict(json.loads(keys.hide(self.body().decode())))
 
     def news(self, with_tools: bool) -> tuple[Json, bool]:
         """The request with its earlier messages left out, and whether it is whole even so."""
         earlier = self.length > 1
         parts = [b'"... the messages so far ..."'] if earlier else self.parts[: self.length]
         text = (self.head + b",".join(filter(None, [*parts, self.tail])) + b"]}").decode()
-        request: Json = json.loads(keys.blank(text))
+        request: Json = json.loads(keys.hide(text))
         if "tools" in request and not with_tools:
             request["tools"] = "... as in round 1 ..."
             return request, False
         return request, not earlier
 
     def reply(self) -> str:
-        text = keys.blank(self.received.decode(errors="replace"), self.secrets)
+        text = keys.hide(self.received.decode(errors="replace"), self.secrets)
         more = self.size - len(self.received)
         return f"{text}\n[… {more:,} more bytes were not kept]" if more else text
 
@@ -59,11 +59,11 @@ class Wire:
         pairs = [
             (n.decode("latin-1").lower(), v.decode("latin-1")) for n, v in self.received_headers
         ]
-        return {n: "[hidden]" if "cookie" in n else keys.blank(v, self.secrets) for n, v in pairs}
+        return {n: "[hidden]" if "cookie" in n else keys.hide(v, self.secrets) for n, v in pairs}
 
     @property
     def shown_url(self) -> str:
-        return keys.blank(self.url, self.secrets)
+        return keys.hide(self.url, self.secrets)
 
     def curl(self, data: str | None = None) -> str:
         lines = [f"curl -N {shlex.quote(self.shown_url)}"]
@@ -77,4 +77,4 @@ class Wire:
         # A quoted here-document is literal and, unlike an argument, may be of any size.
         # The body is one line of JSON, so no line of it can end the document.
         command = " \\\n  ".join([*lines, "--data-binary @- <<'JSON'"])
-        return f"{command}\n{keys.blank(self.body().decode())}\nJSON"
+        return f"{command}\n{keys.hide(self.body().decode())}\nJSON"

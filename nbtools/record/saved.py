@@ -24,7 +24,7 @@ VERSION = 1
 def dump(turn: Turn) -> Json:
     # The turn is one string because JupyterLab's save sorts keys and rounds numbers.
     text = to_json(_plain(turn), inf_nan_mode="null").decode()
-    return {"version": VERSION, "json": keys.blank(text)}
+    return {"version": VERSION, "json": keys.hide(text)}
 
 
 def load(record: object) -> Turn:

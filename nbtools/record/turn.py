@@ -140,7 +140,7 @@ class Round:
     draft: Any = field(default=None, init=False)
     """The reply while it streams: a `protocols.draft.Draft`."""
     wire: Any = field(default=None, init=False)
-    """The last attempt's bytes: a `models.wire.Wire`."""
+    """The last attempt's bytes: a `models.wire.Exchange`."""
 
     @property
     def kept(self) -> bool:

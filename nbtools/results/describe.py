@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from nbtools.record.turn import Image
 from nbtools.results import images, tables
-from nbtools.util.imports import is_a
+from nbtools.util.imports import is_instance
 from nbtools.util.text import clip, count, one_line
 
 LIMIT = 8000
@@ -145,9 +145,9 @@ class _Encoder:
             return self._text("[… nested too deeply]")
         if isinstance(value, datetime.date | datetime.time):
             return self._text(value.isoformat())
-        if isinstance(value, _AS_TEXT) or is_a(value, "uuid", "UUID"):
+        if isinstance(value, _AS_TEXT) or is_instance(value, "uuid", "UUID"):
             return self._text(str(value))
-        if is_a(value, "numpy", "generic"):
+        if is_instance(value, "numpy", "generic"):
             exact = value.dtype.kind in "mM" or type(value.item()) is type(value)
             if value.dtype.kind == "f" and not exact:  # float32's 0.1 is not float64's
                 return self.plain(float(str(value)), depth + 1)
@@ -210,10 +210,10 @@ class _Encoder:
             table = tables.sample(value, max(self._left // 2 if depth else self._left, 500))
             out.table = out.table or table.grid()
             text, summary = table.text(), table.summary
-        elif is_a(value, "numpy", "ndarray"):
+        elif is_instance(value, "numpy", "ndarray"):
             summary = f"ndarray, shape {value.shape}, {value.dtype}"
             text = f"{summary}\n{_array(value)}"
-        elif is_a(value, "PIL.Image", "Image"):
+        elif is_instance(value, "PIL.Image", "Image"):
             if len(out.images) < images.MOST_IMAGES:
                 out.images += filter(None, [images.from_picture(value)])
             text = summary = f"Image, {value.width} × {value.height}"
@@ -249,7 +249,7 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
         return None
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value) if f.repr}
-    if is_a(value, "pydantic.main", "BaseModel"):
+    if is_instance(value, "pydantic.main", "BaseModel"):
         kind = type(value)
         hidden = {name for name, f in kind.model_fields.items() if f.exclude or not f.repr}
         custom = kind.__pydantic_decorators__
@@ -259,11 +259,11 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
         return {name: item for name, item in value if name not in hidden}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, value, strict=False))
-    return dict(value) if is_a(value, "sqlite3", "Row") else None
+    return dict(value) if is_instance(value, "sqlite3", "Row") else None
 
 
 def _is_view(value: object) -> bool:
-    pandas = is_a(value, "pandas", "Index") or is_a(
+    pandas = is_instance(value, "pandas", "Index") or is_instance(
         value, "pandas.api.extensions", "ExtensionArray"
     )
     return pandas or type(value).__name__ in ("dict_keys", "dict_values", "dict_items")
@@ -275,11 +275,11 @@ def _words(value: Any) -> str:
         return f"an integer of {value.bit_length():,} bits"
     if kind.__module__.startswith("IPython.") and isinstance(getattr(value, "data", None), str):
         return str(value.data)
-    if is_a(value, "pandas.io.formats.style", "Styler"):
+    if is_instance(value, "pandas.io.formats.style", "Styler"):
         return tables.sample(value.data, LIMIT).text()
-    return steady(clip(str(value), 2 * LIMIT))
+    return without_addresses(clip(str(value), 2 * LIMIT))
 
 
-def steady(text: str) -> str:
+def without_addresses(text: str) -> str:
     """Without addresses and cells' file names, which change and so would fail a replay."""
     return _CELL_FILE.sub("cell", _ADDRESS.sub("", text))

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from nbtools.record.turn import Image, Json
-from nbtools.util.imports import is_a
+from nbtools.util.imports import is_instance
 
 MOST_IMAGES = 4
 MOST_PIXELS = 1568
@@ -21,14 +21,14 @@ def figure_of(value: Any) -> Any:
     """The matplotlib figure that a plotting call's usual return value belongs to, if any."""
     if "matplotlib.figure" not in sys.modules:
         return None
-    if is_a(value, "numpy", "ndarray") and value.dtype == object and value.size:
+    if is_instance(value, "numpy", "ndarray") and value.dtype == object and value.size:
         value = value.flat[0]
     elif isinstance(value, list | tuple) and 0 < len(value) < 100:
         figures = {
             figure_of(item) if not isinstance(item, list | tuple) else None for item in value
         }
         return figures.pop() if len(figures) == 1 else None
-    if is_a(value, "matplotlib.artist", "Artist") or is_a(
+    if is_instance(value, "matplotlib.artist", "Artist") or is_instance(
         value, "seaborn.axisgrid", "Grid", "JointGrid"
     ):
         figure = value.figure

@@ -6,7 +6,7 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any
 
-from nbtools.util.imports import is_a
+from nbtools.util.imports import is_instance
 from nbtools.util.text import clip, count, one_line
 
 WHOLE_ROWS, WHOLE_CELLS = 100, 3000
@@ -51,7 +51,7 @@ class Table:
 
 
 def is_table(value: object) -> bool:
-    return is_a(value, "pandas", "DataFrame", "Series") or is_a(
+    return is_instance(value, "pandas", "DataFrame", "Series") or is_instance(
         value, "polars", "DataFrame", "Series"
     )
 
@@ -76,7 +76,7 @@ def _shape(frame: Any) -> tuple[int, int]:
 
 
 def _read(frame: Any, head: int, tail: int, columns: int, width: int) -> Table:
-    read = _pandas if is_a(frame, "pandas", "DataFrame", "Series") else _polars
+    read = _pandas if is_instance(frame, "pandas", "DataFrame", "Series") else _polars
     rows, whole = _shape(frame)
     header, dtypes, first = read(frame, slice(0, head), columns)
     last = read(frame, slice(rows - tail, rows), columns)[2] if tail else []
@@ -97,7 +97,7 @@ def _pandas(frame: Any, rows: slice, columns: int) -> tuple[list[str], list[str]
     # Read from each column's array, a float32 keeps its own short form.
     values = [list(row) for row in zip(*(column.array for _, column in part.items()), strict=True)]
     index = frame.index
-    if is_a(index, "pandas", "RangeIndex") and (index.start, index.step, index.name) == (
+    if is_instance(index, "pandas", "RangeIndex") and (index.start, index.step, index.name) == (
         0,
         1,
         None,
@@ -126,7 +126,7 @@ def _polars(frame: Any, rows: slice, columns: int) -> tuple[list[str], list[str]
 
 
 def _cell(value: object, width: int) -> str:
-    if is_a(value, "numpy", "floating"):
+    if is_instance(value, "numpy", "floating"):
         value = float(str(value))
     if isinstance(value, list | tuple | dict | set | bytes):
         short = reprlib.Repr()

@@ -11,7 +11,7 @@ from typing import Any
 
 from nbtools import keys
 from nbtools.record.turn import Json
-from nbtools.util.text import mend
+from nbtools.util.text import valid_unicode
 
 OUTPUT_CHARACTERS = 8000
 MOST_DISPLAYS = 20
@@ -39,7 +39,7 @@ class Sink:
             # Only the ends can be kept; the margins let a key across a cut be recognised.
             self._cut += len(text) - OUTPUT_CHARACTERS * 2
             text = text[:OUTPUT_CHARACTERS] + text[-OUTPUT_CHARACTERS:]
-        text = keys.blank(text)
+        text = keys.hide(text)
         if self._room:
             self._head.append(text[: self._room])
             text, self._room = text[self._room :], max(self._room - len(text), 0)
@@ -54,7 +54,7 @@ class Sink:
     @property
     def output(self) -> str:
         gap = f"\n[… {self._cut:,} characters cut …]\n" if self._cut else ""
-        return mend(keys.blank("".join(self._head) + gap + "".join(list(self._tail))))
+        return valid_unicode(keys.hide("".join(self._head) + gap + "".join(list(self._tail))))
 
     def show(self, data: Json, id: object, shown: object) -> None:
         size = sum(len(form) for form in data.values() if isinstance(form, str | bytes))

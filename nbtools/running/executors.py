@@ -27,15 +27,15 @@ from nbtools.results import describe
 from nbtools.running.outcome import Outcome, WorkerError
 from nbtools.running.threads import spawn
 from nbtools.tools.tool import Tool
-from nbtools.util.imports import is_a
+from nbtools.util.imports import is_instance
 
 Work = Callable[[], Any]
 
 
 class Submission:
     def __init__(self, executor: Executor, name: str, work: Work) -> None:
-        pool = is_a(executor, "concurrent.futures.process", "ProcessPoolExecutor")
-        dask = is_a(executor, "distributed.cfexecutor", "ClientExecutor")
+        pool = is_instance(executor, "concurrent.futures.process", "ProcessPoolExecutor")
+        dask = is_instance(executor, "distributed.cfexecutor", "ClientExecutor")
         self._threads, self._pickled = type(executor) is ThreadPoolExecutor, pool or dask
         self._standard = pool or isinstance(executor, ThreadPoolExecutor)
         self.future: Future[Any]

@@ -47,7 +47,7 @@ def of_value(value: Any, left_open: list[Any], sink: Sink) -> Outcome:
             if figure not in shown and (figure in described.figures or figure.axes):
                 described.images += filter(None, [images.from_figure(figure)])
         if value is None:
-            told = [describe.steady(sink.output.rstrip()), *map(_said, sink.objects)]
+            told = [describe.without_addresses(sink.output.rstrip()), *map(_said, sink.objects)]
             described.text = clip("\n".join(filter(None, told)).strip(), describe.LIMIT)
         rich = _rich_form(value) if described.partial and not described.table else None
     except Exception as error:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nbtools.running.threads import on_main_thread, spawn
-from nbtools.util.imports import is_a
+from nbtools.util.imports import is_instance
 
 
 def connections(values: Iterable[object]) -> list[Any]:
@@ -16,7 +16,8 @@ def connections(values: Iterable[object]) -> list[Any]:
     found: list[Any] = [
         value
         for value in values
-        if is_a(value, "sqlite3", "Connection") or is_a(value, "duckdb", "DuckDBPyConnection")
+        if is_instance(value, "sqlite3", "Connection")
+        or is_instance(value, "duckdb", "DuckDBPyConnection")
     ]
     try:
         # sqlite would roll back an open transaction, with the user's own uncommitted work.

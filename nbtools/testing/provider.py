@@ -9,7 +9,7 @@ from . import chat, messages, responses
 from .checks import Refusal, parse, required
 from .ledger import Ledger
 from .request import Protocol, Request
-from .server import Response, Server
+from .server import HttpServer, Response
 from .steps import Failure, Raw, Reply, Step, resolve
 from .wire import dumps, openai_error
 
@@ -57,7 +57,7 @@ class Provider:
         self._strict = strict
         self._record = record
         self._ledger = Ledger(bind_thinking and strict)
-        self._server = Server(self._handle)
+        self._server = HttpServer(self._handle)
         self.url = f"http://127.0.0.1:{self._server.port}/v1"
 
     @property

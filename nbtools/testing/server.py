@@ -31,7 +31,7 @@ class Response:
 Handler = Callable[[str, str, dict[str, str], bytes], Response]
 
 
-class Server:
+class HttpServer:
     """Gives each request's method, path, headers and body to `handler`, a thread a connection."""
 
     def __init__(self, handler: Handler) -> None:

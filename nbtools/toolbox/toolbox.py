@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from nbtools.errors import ConfigError
 from nbtools.record.turn import Json
 from nbtools.tools.tool import Function, Tool, check_timeout, tool
-from nbtools.util.text import suggest, typed
+from nbtools.util.text import normalize, suggest
 
 if TYPE_CHECKING:
-    from nbtools.mcp.server import Server
+    from nbtools.mcp.server import McpServer
     from nbtools.mcp.target import Command
 
 
@@ -32,7 +32,7 @@ class _Entry:
     owner: object = None
     hidden: bool = False
     """No longer offered, but its flags are remembered."""
-    server: Server | None = None
+    server: McpServer | None = None
 
 
 class Toolbox:
@@ -88,7 +88,7 @@ class Toolbox:
         *,
         name: str | None = None,
         start_timeout: float = 60,
-    ) -> Server:
+    ) -> McpServer:
         """server = chat.tools.mcp("python server.py", env={"TOKEN": os.environ["TOKEN"]})
 
         Add an MCP server's tools, in the place of those from the same command or URL. `timeout`
@@ -96,11 +96,11 @@ class Toolbox:
         where names clash.
         """
         from nbtools.mcp import target
-        from nbtools.mcp.server import Server
+        from nbtools.mcp.server import McpServer
 
         for seconds in (timeout, start_timeout):
             check_timeout(seconds)  # A bad value must stop no server.
-        server = Server(self, target.resolve(command_or_url, headers or {}, env or {}), name)
+        server = McpServer(self, target.resolve(command_or_url, headers or {}, env or {}), name)
         # The old one goes first: it may hold a lock or a port that the new one needs.
         for old in self.servers:
             if old.chosen_name == server.chosen_name and (name or old.target == server.target):
@@ -118,14 +118,14 @@ class Toolbox:
         return server
 
     @property
-    def servers(self) -> list[Server]:
+    def servers(self) -> list[McpServer]:
         """The MCP servers that this toolbox started and still has tools from."""
         return list(dict.fromkeys(e.server for e in self._entries.values() if e.server))
 
-    def served_by(self, server: Server) -> list[Tool]:
+    def served_by(self, server: McpServer) -> list[Tool]:
         return [entry.tool for entry in self._entries.values() if entry.server is server]
 
-    def detach(self, server: Server) -> None:
+    def detach(self, server: McpServer) -> None:
         self._entries = {n: e for n, e in self._entries.items() if e.server is not server}
 
     def guard(self, variables: Iterable[str]) -> None:
@@ -196,7 +196,7 @@ class Toolbox:
         self._entries[entry.tool.name] = entry
         return entry.tool
 
-    def _move_aside(self, entry: _Entry, server: Server) -> None:
+    def _move_aside(self, entry: _Entry, server: McpServer) -> None:
         """In a clash it is the MCP tool that gives way, as a function's name is the user's own."""
         name = _free(f"{server.name}_{entry.tool.name}", self._entries)
         server.notes.append(f"{entry.tool.name} is taken, so the MCP tool is called {name}.")
@@ -204,7 +204,7 @@ class Toolbox:
         self._entries[name] = entry
 
     def _key(self, name: str, known: Iterable[str]) -> str:
-        for candidate in (name, typed(name)):
+        for candidate in (name, normalize(name)):
             if candidate in known:
                 return candidate
         listed = f"The tools are: {', '.join(known)}." if known else "There are no tools yet."

@@ -14,7 +14,7 @@ from nbtools.tools.names import Names
 from nbtools.util.text import one_line
 
 
-class DefinedSignature:
+class JsonSignature:
     def __init__(self, definition: Mapping[str, Any]) -> None:
         fields = definition.get("function", definition) if isinstance(definition, Mapping) else None
         if not isinstance(fields, Mapping) or not isinstance(fields.get("name"), str):

@@ -11,7 +11,7 @@ from nbtools.errors import ConfigError
 from nbtools.record.turn import Definition, Json
 from nbtools.tools.binding import Signature
 from nbtools.tools.schema import labelled, legal_name, with_legal_properties
-from nbtools.util.text import mend
+from nbtools.util.text import valid_unicode
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -34,7 +34,7 @@ class Tool:
         self.parallel: bool | None = None
         self.timeout: float | None = None
         self.executor: Executor | None = None
-        wire_name, description = legal_name(name), mend(signature.description)
+        wire_name, description = legal_name(name), valid_unicode(signature.description)
         parameters, self.real_names = with_legal_properties(signature.schema)
         if wire_name != name:
             description = labelled(name, description)
@@ -46,11 +46,11 @@ class Tool:
 
         `fn` gets the arguments as keywords, once they fit the schema. `flags` are those of `tool`.
         """
-        from nbtools.tools.json_signature import DefinedSignature
+        from nbtools.tools.json_signature import JsonSignature
 
         if not callable(fn):
             raise ConfigError("The second argument of from_schema must be the function to call.")
-        signature = DefinedSignature(definition)
+        signature = JsonSignature(definition)
         return cls(fn, signature.name, signature).flagged(**flags)
 
     @property

@@ -3,7 +3,7 @@
 import sys
 
 
-def is_a(value: object, module: str, *names: str) -> bool:
+def is_instance(value: object, module: str, *names: str) -> bool:
     """If the user has not imported `module`, no value can be of its types."""
     found = sys.modules.get(module)
     return found is not None and isinstance(value, tuple(getattr(found, n, ()) for n in names))

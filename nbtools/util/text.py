@@ -9,7 +9,7 @@ from nbtools import keys
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def mend(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """Join surrogate pairs and replace lone ones, which UTF-8 cannot carry."""
     if text.isascii():
         return text
@@ -19,13 +19,13 @@ def mend(text: str) -> str:
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters, from both ends, with keys blanked. Never copies all of `text`."""
     if len(text) <= limit:
-        return mend(keys.blank(text))
+        return valid_unicode(keys.hide(text))
     tail = (limit - 50) // 4
     head = limit - 50 - tail
     # The margins let a key that straddles a cut be recognised.
-    start = keys.blank(text[: head + keys.longest()])[:head]
-    end = keys.blank(text[-tail - keys.longest() :])[-tail:]
-    return mend(f"{start}\n[… {len(text) - head - tail:,} characters cut …]\n{end}")
+    start = keys.hide(text[: head + keys.longest()])[:head]
+    end = keys.hide(text[-tail - keys.longest() :])[-tail:]
+    return valid_unicode(f"{start}\n[… {len(text) - head - tail:,} characters cut …]\n{end}")
 
 
 def printable(text: str) -> str:
@@ -34,12 +34,12 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 120) -> str:
-    start = keys.blank(text[: limit * 4 + keys.longest()])
-    line = " ".join(printable(mend(start)).split())
+    start = keys.hide(text[: limit * 4 + keys.longest()])
+    line = " ".join(printable(valid_unicode(start)).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
-def typed(word: str) -> str:
+def normalize(word: str) -> str:
     """A name or URL as it was meant: full-width forms folded, as Python folds identifiers."""
     return unicodedata.normalize("NFKC", word).strip().strip("\u200b\ufeff")
 

@@ -43,7 +43,7 @@ def glimpse(turn: Turn, answer: str) -> str:
 
 def _whole(pen: Pen, style: str, box: str, answer: str, notes: str) -> str:
     inner = pen("div", "box", box) + (answer and pen("div", "answer", answer)) + notes
-    return keys.blank(f"<div class='{ROOT}' data-lm-suppress-shortcuts='true'>{style}{inner}</div>")
+    return keys.hide(f"<div class='{ROOT}' data-lm-suppress-shortcuts='true'>{style}{inner}</div>")
 
 
 def head(pen: Pen, turn: Turn) -> str:

@@ -5,7 +5,7 @@ import re
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from nbtools.util.text import mend, printable
+from nbtools.util.text import printable, valid_unicode
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -26,7 +26,7 @@ _SYNTAX = re.compile(r"[\\`*_\[\]<>&|~#$]|^(?:[^\S\n]|[-+=]|\d+[.)])|[^\S\n]$", 
 
 
 def render(source: str, most: int = MOST_CHARACTERS) -> str:
-    source = printable(mend(source)).strip("\n").rstrip()
+    source = printable(valid_unicode(source)).strip("\n").rstrip()
     if not _SYNTAX.search(source):
         paragraphs = (escape(p.strip("\n"), quote=False) for p in re.split(r"\n{2,}", source))
         return "".join("<p>" + p.replace("\n", "<br>\n") + "</p>\n" for p in paragraphs if p)

@@ -32,7 +32,7 @@ class Patches:
         for item in shown:
             state, was = _state(item, item.key in opened), before.get(item.key, (None, ""))
             if state is None or state != was[0]:
-                drawn = keys.blank(html.row(self._pen, item, item.key in opened))
+                drawn = keys.hide(html.row(self._pen, item, item.key in opened))
                 if drawn != was[1]:
                     patch.setdefault("rows", {})[item.key] = drawn
                 was = state, drawn
@@ -50,7 +50,7 @@ class Patches:
             self._source, self._taken, self._answer = draft, 0, markdown.Growing()
         if draft and (pieces := draft.text[self._taken :]):
             self._taken += len(pieces)
-            patch["settled"], patch["tail"] = map(keys.blank, self._answer.add("".join(pieces)))
+            patch["settled"], patch["tail"] = map(keys.hide, self._answer.add("".join(pieces)))
         return patch if any(patch.values()) else {}
 
 

@@ -5,7 +5,7 @@ import re
 from html import escape
 from pathlib import Path
 
-from nbtools.util.text import mend, printable
+from nbtools.util.text import printable, valid_unicode
 
 SHEET = Path(__file__).with_name("timeline.css").read_text(encoding="utf-8")
 _INLINED, _, _rest = SHEET.partition("/* Where style sheets are allowed. */")
@@ -17,7 +17,7 @@ _RULES = {
 
 
 def text(words: str) -> str:
-    return escape(printable(mend(words)), quote=False)
+    return escape(printable(valid_unicode(words)), quote=False)
 
 
 def attribute(words: str) -> str:

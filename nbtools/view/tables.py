@@ -32,6 +32,6 @@ def table(
         f"<div style='padding:2px 4px;font-size:12px;opacity:0.7'>{text(n)}</div>" for n in notes
     )
     return {
-        "text/html": keys.blank(f"<div class='tex2jax_ignore mathjax_ignore'>{markup}</div>"),
-        "text/plain": keys.blank(printable("\n".join([*lines, *notes]))),
+        "text/html": keys.hide(f"<div class='tex2jax_ignore mathjax_ignore'>{markup}</div>"),
+        "text/plain": keys.hide(printable("\n".join([*lines, *notes]))),
     }

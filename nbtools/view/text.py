@@ -21,7 +21,7 @@ def ending(turn: Turn) -> str:
     header = rows.header(turn)
     facts = [header.model, *header.facts, header.alert, rows.seconds(turn.duration), *header.totals]
     parts = [" · ".join(filter(None, facts)), rows.answer(turn), rows.incomplete(turn), *turn.notes]
-    return keys.blank(printable("\n\n".join(filter(None, parts))))
+    return keys.hide(printable("\n\n".join(filter(None, parts))))
 
 
 def lines(item: Item, narrow: bool = False) -> list[str]:

@@ -11,6 +11,7 @@ from browsers import CHROMIUM, jupyter
 from playwright.sync_api import expect
 
 from nbtools.notebook import ipynb
+from nbtools.record import saved
 from nbtools.testing import Reply, call
 
 pytestmark = pytest.mark.skipif(
@@ -135,7 +136,8 @@ def test_save_reopen_untrusted_and_export(server, write, provider):
         lambda _: (gate.wait(30), Reply(ANSWER, reasoning=EVIL, pace=0.03))[1],
     )
     name = write(
-        "%%ask -o turn\n?", "from nbtools import record; print(ipynb.dump(turn)['json'], end='')"
+        "%%ask -o turn\n?",
+        "from nbtools.record import saved; print(saved.dump(turn)['json'], end='')",
     )
     with server.open(name) as notebook:
         notebook.run_all()
@@ -147,7 +149,7 @@ def test_save_reopen_untrusted_and_export(server, write, provider):
         looks_right(notebook.page)
         assert (notebook.page.evaluate("window.hit"), notebook.page.strays) == (None, [])
         kept = notebook.save()
-    assert kept.cells[-2].outputs[0].data[ipynb.MIME]["json"] == kept.cells[-1].outputs[0].text
+    assert kept.cells[-2].outputs[0].data[saved.MIME]["json"] == kept.cells[-1].outputs[0].text
     assert ipynb.read(server.root / name).chain()[0][0].calls[0].arguments["n"] == 2**60 + 1
 
     stranger = server.root / f"untrusted-{name}"

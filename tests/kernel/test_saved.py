@@ -12,6 +12,7 @@ from kernels import Kernel
 
 import nbtools
 from nbtools.notebook import ipynb
+from nbtools.record import saved
 from nbtools.testing import Provider, Reply, call
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version1.ipynb"
@@ -90,9 +91,9 @@ def edited(tmp_path, change):
         o["data"]
         for c in notebook["cells"]
         for o in c["outputs"]
-        if ipynb.MIME in o.get("data", {})
+        if saved.MIME in o.get("data", {})
     ]
-    change(outputs[-1][ipynb.MIME])
+    change(outputs[-1][saved.MIME])
     (tmp_path / "edited.ipynb").write_text(json.dumps(notebook))
     return tmp_path / "edited.ipynb"
 
@@ -168,12 +169,12 @@ def test_the_version_1_notebook_opens_whole():
     assert turns[2].value == {"name": "张三", "height": 1.0}
     notebook = nbformat.read(VERSION_1, 4)
     kept = [
-        o.data[ipynb.MIME]
+        o.data[saved.MIME]
         for c in notebook.cells
         for o in c.outputs
-        if ipynb.MIME in o.get("data", {})
+        if saved.MIME in o.get("data", {})
     ]
-    assert [json.loads(ipynb.dump(turn)["json"]) for turn in turns] == [
+    assert [json.loads(saved.dump(turn)["json"]) for turn in turns] == [
         json.loads(k["json"]) for k in kept
     ]
 
@@ -184,7 +185,7 @@ def test_the_record_and_the_page_do_not_grow_with_the_chat():
         for _ in range(500):
             chat.ask("How long?")
     early, late = (
-        len(ipynb.dump(t)["json"] + t._repr_mimebundle_()["text/html"])
+        len(saved.dump(t)["json"] + t._repr_mimebundle_()["text/html"])
         for t in (chat.turns[49], chat.turns[499])
     )
     assert late < early * 1.05

@@ -4,6 +4,6 @@ Downloading, converting and serving all happen in child processes (`fetch` and `
 Interrupt can always end them at once, and their libraries never load into the kernel.
 """
 
-from nbtools.models.local.servers import Server, serve, stop
+from nbtools.models.local.servers import LocalServer, serve, stop
 
-__all__ = ["Server", "serve", "stop"]
+__all__ = ["LocalServer", "serve", "stop"]

@@ -20,7 +20,7 @@ _HUB_SETTINGS = (
 
 
 @dataclass(frozen=True)
-class Server:
+class LocalServer:
     """A running server: its base URL, the key it requires and the model it runs."""
 
     url: str
@@ -36,13 +36,13 @@ class _Offline(LocalModelError):
     """The hub could not be reached."""
 
 
-_running: dict[Model, tuple[Server, Child]] = {}
+_running: dict[Model, tuple[LocalServer, Child]] = {}
 _locks: dict[Model, threading.Lock] = {}
 _default: Model | None = None
 _choosing = threading.Lock()
 
 
-def serve(name: str, report: Report) -> Server:
+def serve(name: str, report: Report) -> LocalServer:
     """Return a local model's server, first downloading and starting it if need be.
 
         server = serve("local/smollm2-135m", lambda text, transient: print(text))
@@ -123,7 +123,7 @@ def _fetch(model: Model, report: Report) -> None:
         child.end()
 
 
-def _start(model: Model, report: Report) -> Server:
+def _start(model: Model, report: Report) -> LocalServer:
     report(f"Starting {model.name}", True)
     key = secrets.token_urlsafe(32)
     job = {
@@ -136,7 +136,7 @@ def _start(model: Model, report: Report) -> Server:
     child = Child("llama")
     try:
         for message in child.run(job):
-            server = Server(f"{message['text']}/v1", key, model.name)
+            server = LocalServer(f"{message['text']}/v1", key, model.name)
             _running[model] = server, child
             return server
         raise child.failure(f"llama.cpp could not start with {model.path}", secret=key)
