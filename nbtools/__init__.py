@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         ToolError,
     )  # fmt: skip
     from nbtools.notebook.session import current_chat
-    from nbtools.record.turn import Call, Round, Turn, Usage
+    from nbtools.record import Call, Round, Turn, Usage
     from nbtools.results.describe import formatter
     from nbtools.tools.tool import Tool, tool
 

@@ -14,7 +14,7 @@ from nbtools.loop.plan import Plan, check_settings, wire_choice
 from nbtools.models.http_model import Sending
 from nbtools.models.route import Route
 from nbtools.protocols import history, jsontext
-from nbtools.record.turn import Json, Setup, Turn, Usage, new_id
+from nbtools.record import Json, Setup, Turn, Usage, new_id
 from nbtools.running.runner import Approve
 from nbtools.running.threads import Home, off_loop
 from nbtools.toolbox.toolbox import Toolbox

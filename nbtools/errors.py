@@ -1,17 +1,32 @@
-"""The exceptions that users see."""
+"""The exceptions that users see.
 
-from __future__ import annotations
+    Error
+     ├─ ConfigError
+     ├─ RequestError
+     │   ├─ AuthError
+     │   ├─ QuotaError
+     │   ├─ NotFoundError
+     │   └─ ContextError
+     ├─ ModelError
+     ├─ LocalModelError
+     ├─ RecordError
+     └─ ReplayError
 
-from typing import TYPE_CHECKING
+    ToolError, which is for tools to raise
+"""
 
-if TYPE_CHECKING:
-    from nbtools.record.turn import Turn
+from typing import Any
+
+from nbtools import keys
 
 
 class Error(Exception):
     """Base of every error that nbtools raises on purpose. `turn` is the turn so far, if any."""
 
-    turn: Turn | None = None
+    turn: Any = None
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(keys.hide(message))
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback: the message already names the fix.
@@ -39,7 +54,7 @@ class RequestError(Error):
         wait: float | None = None,
     ) -> None:
         super().__init__(message)
-        self.message = message
+        self.message = keys.hide(message)
         self.status = status
         self.code = code
         self.transient = transient
@@ -75,7 +90,7 @@ class ReplayError(Error):
 
 
 class ToolError(Exception):
-    """raise ToolError("No such city. Try one of: Oslo, Lima.")
+    """Raised in a tool, it fails the call and gives the model exactly this text.
 
-    Raised in a tool, it fails the call and gives the model exactly this text.
+    raise ToolError("No such city. Try one of: Oslo, Lima.")
     """

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from nbtools import keys
-from nbtools.record.turn import Call
+from nbtools.record import Call
 from nbtools.util.text import normalize, printable
 
 

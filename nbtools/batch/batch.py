@@ -15,7 +15,7 @@ from typing import Any
 from nbtools.errors import AuthError, ConfigError, Error, LocalModelError, NotFoundError, QuotaError
 from nbtools.loop.plan import Plan
 from nbtools.models.throttle import Throttle
-from nbtools.record.turn import Json, Turn, Usage, new_id
+from nbtools.record import Json, Turn, Usage, new_id
 from nbtools.running.threads import POLL, Errand, Home, spawn, uninterrupted
 from nbtools.util.imports import is_instance
 
@@ -98,7 +98,7 @@ def prepare(
     code = [getattr(tool.fn, "__code__", None) for tool in plan.tools]
     key = (plan.link().endpoint, plan.setup, code, plan.choice, plan.max_rounds, plan.attached)
     batch = Batch(
-        list(prompts), labels, key, [t for t in plan.setup.tools if t.name == plan.setup.answer]
+        list(prompts), labels, key, [t for t in plan.setup.tools if t.name == plan.setup.answer_tool]
     )
     if resume is True:
         resume = last if last is not None and last.stopped and last._key == key else False
@@ -229,7 +229,7 @@ class Workers:
 
 def _columns(turn: Turn) -> Json:
     value = turn.value
-    if not turn.setup.answer:
+    if not turn.setup.answer_tool:
         return {"text": turn.text if turn.ended_well else None} if turn.rounds else {}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -9,7 +9,7 @@ from nbtools.errors import ConfigError
 from nbtools.loop import run
 from nbtools.models import credentials
 from nbtools.models.http_model import Link, Remote, Sending
-from nbtools.record.turn import CHOICES, Round, Setup, Turn
+from nbtools.record import CHOICES, Round, Setup, Turn
 from nbtools.results import describe
 from nbtools.running.runner import Approve, Runner
 from nbtools.running.threads import Home

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from nbtools.errors import Error, ModelError
 from nbtools.protocols.base import demand, forces, names_tool
-from nbtools.record.turn import Call, Round, Turn, TurnStatus
+from nbtools.record import Call, Round, Turn, TurnStatus
 from nbtools.running.runner import Runner
 from nbtools.running.threads import Home
 from nbtools.util.text import one_line
@@ -43,7 +43,7 @@ def run(
 def _rounds(
     turn: Turn, reply: Callable[[Round], None], runner: Runner, choice: str, max_rounds: int
 ) -> TurnStatus:
-    answer = turn.setup.answer
+    answer = turn.setup.answer_tool
     usual = "auto" if not answer else answer if len(turn.setup.tools) == 1 else "required"
     choice, instruction = usual if choice == "auto" else choice, ""
     used = repairs = 0

@@ -22,7 +22,7 @@ from nbtools import keys
 from nbtools.errors import ConfigError, ToolError
 from nbtools.mcp import content, warden
 from nbtools.mcp.target import Target
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.running.threads import POLL, start_loop
 from nbtools.tools.json_signature import JsonSignature
 from nbtools.util.text import one_line, printable

@@ -8,7 +8,7 @@ from typing import Any
 
 from nbtools import keys
 from nbtools.errors import ToolError
-from nbtools.record.turn import Image, Json
+from nbtools.record import Image, Json
 from nbtools.results import images
 from nbtools.results.describe import Content
 from nbtools.util.text import count

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbtools.errors import ConfigError
 from nbtools.mcp.target import Target
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools.tool import Function, Tool
 from nbtools.util.text import count, one_line
 

@@ -18,7 +18,7 @@ from nbtools.protocols import jsontext
 from nbtools.protocols.base import Quirk, demand, forces, names_tool
 from nbtools.protocols.history import Target, Transcript
 from nbtools.record.exchange import Exchange
-from nbtools.record.turn import Json, Round, Setup, Turn
+from nbtools.record import Json, Round, Setup, Turn
 from nbtools.running.threads import Home
 from nbtools.util import urls
 from nbtools.util.text import one_line

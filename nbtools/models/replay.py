@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from nbtools.errors import ReplayError
-from nbtools.record.turn import Call, Round, Setup, Turn
+from nbtools.record import Call, Round, Setup, Turn
 from nbtools.util.text import clip, printable
 
 _COPIED = (

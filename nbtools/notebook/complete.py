@@ -9,7 +9,7 @@ def complete(magics: Any, event: Any) -> list[str] | None:
     from nbtools.notebook import lines, mcp_command
     from nbtools.notebook.tool_commands import COMMANDS
     from nbtools.protocols import PROTOCOLS
-    from nbtools.record.turn import CHOICES
+    from nbtools.record import CHOICES
 
     *words, partial = re.split(r"\s+", event.text_until_cursor.lstrip().rpartition("\n")[2])
     if not words:

@@ -8,7 +8,7 @@ from typing import Any
 from nbtools import frontend
 from nbtools.errors import ConfigError, RecordError
 from nbtools.record import saved
-from nbtools.record.turn import Turn
+from nbtools.record import Turn
 from nbtools.util.text import one_line
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from nbtools import frontend, keys
 from nbtools.notebook import clicks
 from nbtools.record import saved
-from nbtools.record.turn import UNFINISHED, Call, Json, Turn, new_id
+from nbtools.record import UNFINISHED, Call, Json, Turn, new_id
 from nbtools.running.threads import POLL, spawn
 from nbtools.view import bundle, html, prices, rows, text
 from nbtools.view.patches import Patches

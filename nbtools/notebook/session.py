@@ -10,7 +10,7 @@ from nbtools import frontend
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells
-from nbtools.record.turn import Turn
+from nbtools.record import Turn
 from nbtools.running.threads import Home, uninterrupted
 from nbtools.util.text import count
 

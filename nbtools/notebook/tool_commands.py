@@ -10,7 +10,7 @@ from nbtools import protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.toolbox.toolbox import look_up
 from nbtools.tools.tool import Tool
 from nbtools.util.text import count, one_line, suggest

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nbtools.protocols.draft import Draft
-from nbtools.record.turn import CHOICES, Definition, Image, Json, Setup
+from nbtools.record import CHOICES, Definition, Image, Json, Setup
 
 Quirk = Literal[
     "max_completion_tokens",  # the name of the output cap

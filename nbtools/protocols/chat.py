@@ -6,7 +6,7 @@ from nbtools.protocols import failures
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
 from nbtools.protocols.draft import Draft, string
 from nbtools.protocols.slots import Slot
-from nbtools.record.turn import Definition, Json, Setup, Usage
+from nbtools.record import Definition, Json, Setup, Usage
 
 
 class ChatCompletions(Protocol):

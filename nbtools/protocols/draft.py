@@ -8,7 +8,7 @@ from nbtools import keys
 from nbtools.errors import RequestError
 from nbtools.protocols import failures, jsontext
 from nbtools.protocols.slots import Slots
-from nbtools.record.turn import Call, Json, Round, Stop, Usage
+from nbtools.record import Call, Json, Round, Stop, Usage
 from nbtools.util.text import one_line, valid_unicode
 
 _WANTS_CALLS = ("tool_calls", "tool_call", "function_call", "tool_use")

@@ -14,7 +14,8 @@ from hashlib import blake2b
 
 from nbtools.protocols import jsontext
 from nbtools.protocols.base import Protocol, Quirks, Result, Use
-from nbtools.record.turn import NOT_STARTED, Call, Definition, Json, Round, Turn
+NOT_STARTED = ""
+from nbtools.record import Call, Definition, Json, Round, Turn
 from nbtools.util.text import fingerprint
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")

@@ -6,7 +6,7 @@ from nbtools.protocols import failures, jsontext
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
 from nbtools.protocols.draft import Draft, foreign, string
 from nbtools.protocols.slots import Slot, as_text
-from nbtools.record.turn import Definition, Json, Setup, Usage
+from nbtools.record import Definition, Json, Setup, Usage
 from nbtools.util.text import valid_unicode
 
 MAX_TOKENS = 8192

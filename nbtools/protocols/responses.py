@@ -4,7 +4,7 @@ from nbtools.protocols import failures
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, described, names_tool
 from nbtools.protocols.draft import Draft, foreign, string
 from nbtools.protocols.slots import Slot, as_text
-from nbtools.record.turn import Definition, Json, Round, Setup, Usage
+from nbtools.record import Definition, Json, Round, Setup, Usage
 
 
 class Responses(Protocol):

@@ -6,7 +6,7 @@ Indexes and ids may each be missing, repeated or fresh on every fragment, so nei
 from dataclasses import dataclass, field
 
 from nbtools.protocols import jsontext
-from nbtools.record.turn import Json
+from nbtools.record import Json
 
 
 @dataclass(eq=False, slots=True)

@@ -1,1 +1,45 @@
 """What happened in a turn: its types, their one writer, and their saved form."""
+
+from nbtools.record.parts import Citation, Document, Image, Reasoning, Text, Variable
+from nbtools.record.setup import CHOICES, Definition, Json, Setup
+from nbtools.record.turn import (
+    LOST,
+    UNFINISHED,
+    Alone,
+    Call,
+    CallStatus,
+    Reply,
+    ReplyPart,
+    Round,
+    Stop,
+    Turn,
+    TurnStatus,
+    new_id,
+)
+from nbtools.record.usage import Usage
+
+__all__ = [
+    "CHOICES",
+    "LOST",
+    "UNFINISHED",
+    "Alone",
+    "Call",
+    "CallStatus",
+    "Citation",
+    "Definition",
+    "Document",
+    "Image",
+    "Json",
+    "Reasoning",
+    "Reply",
+    "ReplyPart",
+    "Round",
+    "Setup",
+    "Stop",
+    "Text",
+    "Turn",
+    "TurnStatus",
+    "Usage",
+    "Variable",
+    "new_id",
+]

@@ -1,80 +1,105 @@
-"""One request and its reply as bytes, kept for inspection without a copy of the history."""
+"""One request and its response as bytes, kept so that the user can inspect them.
+
+Keys are hidden in each piece before it gets here, so an `Exchange` is safe to show and to pickle.
+"""
 
 import json
 import shlex
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from nbtools import keys
-from nbtools.record.turn import Json
-
-KEPT_BYTES = 1 << 20
+from nbtools.record.setup import Json
 
 
-@dataclass(repr=False, slots=True)
-class Exchange:
-    url: str
-    headers: dict[str, str]
-    """With the key already hidden."""
-    variable: str
-    secrets: list[str]
+@dataclass(frozen=True, repr=False, slots=True)
+class Body:
+    """A request's JSON body, in pieces that the rounds of a chat share.
+
+    Were each round to keep its whole body, memory would grow with the square of the chat.
+    """
+
     head: bytes
     """The body up to the opening bracket of its history."""
-    parts: list[bytes]
-    """The transcript's own list, which goes on growing."""
+    history: list[bytes]
+    """The transcript's own list of messages, which goes on growing after this request."""
     length: int
+    """How much of `history` this request held."""
     tail: bytes
-    status: int | None = None
-    received_headers: list[tuple[bytes, bytes]] = field(default_factory=list)
-    received: bytearray = field(default_factory=bytearray)
-    size: int = 0
+    """The messages that were new in this request."""
 
-    def body(self) -> bytes:
-        history = self.parts[: self.length]
+    def joined(self) -> bytes:
+        messages = self.history[: self.length]
         if self.tail:
-            history.append(self.tail)
-        history[0] = self.head + history[0]
-        history[-1] += b"]}"
-        return b",".join(history)
+            messages.append(self.tail)
+        # One join copies a long history once, where adding the head to the whole would do it twice.
+        messages[0] = self.head + messages[0]
+        messages[-1] += b"]}"
+        return b",".join(messages)
+
+
+@dataclass(frozen=True, repr=False, slots=True)
+class Response:
+    """What a server sent back."""
+
+    status: int | None = None
+    headers: Sequence[tuple[str, str]] = ()
+    start: bytes = b""
+    """As much of the body as is kept."""
+    more: int = 0
+    """How many bytes followed `start`."""
+
+
+@dataclass(frozen=True, repr=False, slots=True)
+class Exchange:
+    """One attempt at a round's request."""
+
+    url: str
+    headers: dict[str, str]
+    key_variable: str
+    """The environment variable from which `curl` should read the key."""
+    body: Body
+    response: Response = Response()
 
     def request(self) -> Json:
-        return dict(json.loads(keys.hide(self.body().decode())))
+        return dict(json.loads(self.body.joined()))
 
     def news(self, with_tools: bool) -> tuple[Json, bool]:
-        """The request with its earlier messages left out, and whether it is whole even so."""
-        earlier = self.length > 1
-        parts = [b'"... the messages so far ..."'] if earlier else self.parts[: self.length]
-        text = (self.head + b",".join(filter(None, [*parts, self.tail])) + b"]}").decode()
-        request: Json = json.loads(keys.hide(text))
+        """The request without what earlier ones sent, and whether it is whole even so."""
+        body = self.body
+        whole = body.length <= 1
+        if not whole:
+            body = Body(body.head, [b'"... the messages so far ..."'], 1, body.tail)
+        request: Json = json.loads(body.joined())
         if "tools" in request and not with_tools:
             request["tools"] = "... as in round 1 ..."
-            return request, False
-        return request, not earlier
+            whole = False
+        return request, whole
 
     def reply(self) -> str:
-        text = keys.hide(self.received.decode(errors="replace"), self.secrets)
-        more = self.size - len(self.received)
-        return f"{text}\n[… {more:,} more bytes were not kept]" if more else text
+        text = self.response.start.decode(errors="replace")
+        if self.response.more:
+            return f"{text}\n[… {self.response.more:,} more bytes were not kept]"
+        return text
 
     def reply_headers(self) -> dict[str, str]:
-        pairs = [
-            (n.decode("latin-1").lower(), v.decode("latin-1")) for n, v in self.received_headers
-        ]
-        return {n: "[hidden]" if "cookie" in n else keys.hide(v, self.secrets) for n, v in pairs}
-
-    @property
-    def shown_url(self) -> str:
-        return keys.hide(self.url, self.secrets)
+        return dict(self.response.headers)
 
     def curl(self, data: str | None = None) -> str:
-        lines = [f"curl -N {shlex.quote(self.shown_url)}"]
+        """The request as a shell command. `data`, such as "@file", stands in for its body."""
+        lines = [f"curl -N {shlex.quote(self.url)}"]
         for name, value in self.headers.items():
-            if value.endswith(keys.HIDDEN):
-                lines.append(f'-H "{name}: {value.removesuffix(keys.HIDDEN)}${self.variable}"')
-            else:
-                lines.append(f"-H {shlex.quote(f'{name}: {value}')}")
+            lines.append(f"-H {self._quoted_header(name, value)}")
         if data is not None:
-            return " \\\n  ".join([*lines, f"--data-binary {shlex.quote(data)}"])
+            lines.append(f"--data-binary {shlex.quote(data)}")
+            return " \\\n  ".join(lines)
         # A quoted here-document is literal and, unlike an argument, may be of any size.
         # The body is one line of JSON, so no line of it can end the document.
-        command = " \\\n  ".join([*lines, "--data-binary @- <<'JSON'"])
-        return f"{command}\n{keys.hide(self.body().decode())}\nJSON"
+        lines.append(f"--data-binary @- <<'JSON'\n{self.body.joined().decode()}\nJSON")
+        return " \\\n  ".join(lines)
+
+    def _quoted_header(self, name: str, value: str) -> str:
+        if value.endswith(keys.HIDDEN):
+            scheme = value.removesuffix(keys.HIDDEN)
+            return f'"{name}: {scheme}${self.key_variable}"'
+        return shlex.quote(f"{name}: {value}")

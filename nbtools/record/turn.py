@@ -1,33 +1,58 @@
-"""Turn, Round and Call: the record of what happened, and the only thing that is saved.
+"""Turn, Round and Call: the record of what happened.
 
-Fields with `init=False` live in memory only. Times are seconds since the turn began.
+A turn is a question and its rounds. A round is one request and its reply, whose parts may be
+calls. All three are frozen: only `recorder.Recorder` writes to them, and only until the turn ends.
+
+Each has a `live` attribute for what exists only in this process, such as a call's Python value.
+That is no field, and is never saved. No field holds a key. Times are seconds since the turn began,
+or None where they are unknown.
 """
 
 from __future__ import annotations
 
+import enum
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic_core import from_json
 
 from nbtools.errors import ConfigError
+from nbtools.record.exchange import Exchange
+from nbtools.record.frozen import FrozenList
+from nbtools.record.parts import Document, Image, Reasoning, Tagged, Text, Variable
+from nbtools.record.setup import Json, Setup
+from nbtools.record.usage import Usage
 from nbtools.util.text import fingerprint
 
-Json = dict[str, Any]
 CallStatus = Literal[
-    "pending", "waiting", "running",
-    "ok", "error", "invalid", "denied", "timeout", "interrupted", "skipped",
-]  # fmt: skip
+    "pending",
+    "waiting",
+    "running",
+    "ok",
+    "error",
+    "invalid",
+    "denied",
+    "timeout",
+    "interrupted",
+    "skipped",
+]
 TurnStatus = Literal["running", "done", "limit", "truncated", "refused", "interrupted", "failed"]
 Stop = Literal["end", "pause", "truncated", "refused"]
 
-CHOICES = ("auto", "none", "required")
-"""Any other choice is the name of a tool."""
 UNFINISHED = ("pending", "waiting", "running")
-NOT_STARTED = "Not started: the turn ended before this call ran."
-INTERRUPTED = "Interrupted by the user while running; it may have had effects."
-LOST = object()
-"""In `Turn.objects`, an object that was only in an earlier kernel's memory."""
+
+
+class Missing(enum.Enum):
+    """Stands in for an object that cannot be had."""
+
+    LOST = "It was only in the memory of an earlier kernel."
+
+
+LOST = Missing.LOST
 
 
 def new_id() -> str:
@@ -35,112 +60,192 @@ def new_id() -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
-    """Tokens. `input` includes `cached` and `cache_write`; `output` includes `reasoning`."""
+class Alone:
+    """Why a call could not overlap with others."""
 
-    input: int = 0
-    output: int = 0
-    cached: int = 0
-    cache_write: int = 0
-    reasoning: int = 0
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+    cause: Literal["marked", "shared"]
+    """Its tool is marked serial, or it can reach something that other calls may share."""
+    reason: str
+    """The same in words, such as "it uses conn"."""
 
 
-@dataclass(frozen=True, slots=True)
-class Image:
-    """A picture for the model, in base64."""
+@dataclass(slots=True)
+class LiveCall:
+    """What a call has only in the process where it ran."""
 
-    mime: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
-    data: str = field(repr=False)
+    value: Any = None
+    displays: Sequence[Json] = ()
+    """What the tool displayed, and the rich form of `value`, as MIME bundles."""
+    table: list[list[str]] | None = None
+    validated: Json | None = None
 
-    @property
-    def url(self) -> str:
-        return f"data:{self.mime};base64,{self.data}"
 
-
-@dataclass(eq=False, repr=False, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Call:
     """One call that a model asked for, and what came of it."""
 
     name: str
-    arguments: Json = field(default_factory=dict)
-    status: CallStatus = "pending"
-    content: str = ""
-    """The text that the model got."""
-    output: str = ""
-    """What the tool printed."""
-    images: list[Image] = field(default_factory=list)
-    summary: str = ""
-    traceback: str = ""
-    ref: str = ""
-    """The name under which a later call can take `value`."""
-    alone: str = ""
-    """Why the call could not overlap with others."""
-    asked: float | None = None
-    started: float | None = None
-    ended: float | None = None
-
+    """The tool's own name."""
     id: str = ""
     written_name: str = ""
     written: str = "{}"
-    """The name and the arguments as the model wrote them."""
+    """The name and the arguments as they are on the wire."""
     problem: str = ""
-    """Why `written` is not a JSON object."""
+    """Why `written` is not a JSON object, if it is not."""
+    real_names: dict[str, str] | None = None
+    """The parameters that went under a stand-in on the wire, each with its own name."""
     native: Json | None = None
+    by_provider: bool = False
+    """The provider ran it within its reply, so no result is owed."""
 
-    value: Any = field(default=None, init=False)
-    displays: list[Json] = field(default_factory=list, init=False)
-    """What the tool displayed, and the rich form of `value`, as MIME bundles."""
-    table: list[list[str]] | None = field(default=None, init=False)
-    validated: Json | None = field(default=None, init=False)
-    """While approval is awaited: what the function would get, defaults included."""
+    status: CallStatus = "pending"
+    content: str = ""
+    """The text that the model got."""
+    images: FrozenList[Image] = field(default_factory=FrozenList)
+    documents: FrozenList[Document] = field(default_factory=FrozenList)
+    ref: str = ""
+    """The name under which a later call can take `value`."""
+    turns: FrozenList[Turn] = field(default_factory=FrozenList)
+    """The turns of chats that ran inside the tool."""
 
-    def close(self, status: CallStatus, content: str) -> None:
-        self.content = content
-        self.status = status
+    output: str = ""
+    """What the tool printed."""
+    summary: str = ""
+    traceback: str = ""
+    alone: Alone | None = None
+    asked: float | None = None
+    """When the wait for approval began."""
+    started: float | None = None
+    ended: float | None = None
+
+    type: Literal["call"] = "call"
+
+    @cached_property
+    def live(self) -> LiveCall:
+        return LiveCall()
+
+    @property
+    def arguments(self) -> Json:
+        """The arguments as JSON, under the function's own names. Each reading is a new copy."""
+        if self.problem:
+            return {}
+        written: Json = from_json(self.written)
+        if not self.real_names:
+            return written
+        return {self.real_names.get(name, name): value for name, value in written.items()}
+
+    @property
+    def value(self) -> Any:
+        """The object that the tool returned."""
+        return self.live.value
+
+    @property
+    def validated(self) -> Json | None:
+        """What the function would get, defaults included. It is set when approval is asked."""
+        return self.live.validated
 
     def __repr__(self) -> str:
         return f"<Call {self.name} {self.status}: {self.content[:60]!r}>"
 
 
-@dataclass(eq=False, repr=False)
-class Round:
-    """One request to a model, with the calls that its reply asked for."""
+QuestionPart = Annotated[Text | Variable | Image | Document, Tagged()]
+ReplyPart = Annotated[Reasoning | Text | Call, Tagged()]
 
+
+@dataclass(frozen=True)
+class Reply:
+    """A model's whole reply, on its way into a round."""
+
+    parts: Sequence[ReplyPart]
+    stop: Stop
+    usage: Usage = field(default_factory=Usage)
+    native: list[Json] | None = None
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Shortening:
+    """What a request left out of the history so that it would fit the model's context."""
+
+    stubbed_calls: int = 0
+    """How many of the oldest calls had their results sent as stubs."""
+    summarized_turns: tuple[str, ...] = ()
+    """The ids of the turns that gave way to a summary."""
+
+
+class Streaming(Protocol):
+    """A reply while it arrives. Any thread may read these lists, which only grow."""
+
+    text: list[str]
+    reasoning: list[str]
+
+    @property
+    def slots(self) -> Sequence[Any]:
+        """The calls so far, each with a `name` and the `pieces` of its arguments."""
+
+    def so_far(self) -> tuple[str, str]:
+        """The text and the reasoning."""
+
+
+@dataclass(slots=True)
+class LiveRound:
+    """What a round has only in the process that sent its request."""
+
+    draft: Streaming | None = None
+    exchange: Exchange | None = None
+    """The bytes of the last attempt."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Round:
+    """One request to a model, and its reply."""
+
+    purpose: Literal["reply", "summary"] = "reply"
+    """A summary stands for earlier turns, and is no step towards this turn's answer."""
     choice: str = "auto"
     instruction: str = ""
     """What nbtools told the model, beside the question or the results."""
-    text: str = ""
-    reasoning: str = ""
-    calls: list[Call] = field(default_factory=list)
+    shortening: Shortening | None = None
+    blind: bool = False
+    """The model refuses images, so it got notes in their place."""
+
+    parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None
     """None until a whole reply has come."""
-    usage: Usage = Usage()
-    retries: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    started: float = 0.0
-    first_token: float | None = None
-    ended: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    native: list[Json] | None = None
+    """The blocks of the reply that only its `origin` understands."""
+    origin: str = ""
+    """A digest of the server and the model that replied."""
+    prefix: str = ""
+    """A digest of all that the request held, to which a model may bind its reasoning."""
 
     model: str = ""
     host: str = ""
     protocol: str = ""
     scripted: bool = False
     replayed: bool = False
-    blind: bool = False
-    """The model refuses images, so it got notes in their place."""
-    native: list[Json] | None = None
-    """The parts of the reply that only its `origin` understands."""
-    origin: str = ""
-    prefix: str = ""
-    """A digest of all that the request held, to which a model may bind its reasoning."""
+    retries: FrozenList[str] = field(default_factory=FrozenList)
+    notes: FrozenList[str] = field(default_factory=FrozenList)
+    started: float | None = None
+    first_token: float | None = None
+    ended: float | None = None
 
-    draft: Any = field(default=None, init=False)
-    """The reply while it streams: a `protocols.draft.Draft`."""
-    wire: Any = field(default=None, init=False)
-    """The last attempt's bytes: a `models.wire.Exchange`."""
+    @cached_property
+    def live(self) -> LiveRound:
+        return LiveRound()
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def reasoning(self) -> str:
+        return "\n\n".join([part.text for part in self.parts if isinstance(part, Reasoning)])
+
+    @property
+    def calls(self) -> list[Call]:
+        return FrozenList([part for part in self.parts if isinstance(part, Call)])
 
     @property
     def kept(self) -> bool:
@@ -150,96 +255,84 @@ class Round:
     @property
     def request(self) -> Json:
         """The body that was sent."""
-        return dict(self._wire().request())
+        return self._exchange().request()
 
     @property
     def headers(self) -> dict[str, str]:
         """The headers that were sent, with the key hidden."""
-        return dict(self._wire().headers)
+        return dict(self._exchange().headers)
 
     @property
     def reply(self) -> str:
         """The body that came back, up to its first megabyte."""
-        return str(self._wire().reply())
+        return self._exchange().reply()
 
     @property
     def reply_headers(self) -> dict[str, str]:
-        return dict(self._wire().reply_headers())
+        return self._exchange().reply_headers()
 
     @property
     def curl(self) -> str:
         """The request as a shell command that reads the key from its variable."""
-        return str(self._wire().curl())
+        return self._exchange().curl()
 
-    def __getstate__(self) -> Json:
-        return vars(self) | {"wire": None}  # It knows the key, which a pickle must not.
-
-    def _wire(self) -> Any:
-        if self.wire is None:
+    def _exchange(self) -> Exchange:
+        if self.live.exchange is None:
             raise ConfigError("This round sent no request here: it was replayed or restored.")
-        return self.wire
+        return self.live.exchange
 
     def __repr__(self) -> str:
         return f"<Round {self.model} {self.stop}: {self.text[:60]!r}, {len(self.calls)} calls>"
 
 
-@dataclass(frozen=True, slots=True)
-class Definition:
-    """A tool as the model sees it, on any protocol."""
+@dataclass(slots=True)
+class LiveTurn:
+    """What a turn has only in the process where it ran."""
 
-    name: str
-    description: str
-    parameters: Json
-
-
-@dataclass(frozen=True, slots=True)
-class Setup:
-    """What every request of a turn holds, apart from the history."""
-
-    system: str = ""
-    tools: tuple[Definition, ...] = ()
-    answer: str = ""
-    """The tool through which structured output comes."""
-    max_tokens: int | None = None
-    temperature: float | None = None
-    effort: str | None = None
-    extra_body: str = ""
-    """Only a digest: the fields themselves may be secret."""
+    value: Any = None
+    objects: dict[str, Any] = field(default_factory=dict)
+    """The variables and results that calls may take by name."""
+    began: float = field(default_factory=time.perf_counter)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Turn:
     """One question and all that answers it. In a notebook it displays as its timeline."""
 
-    question: str
-    attached: str = ""
-    """The summaries of `variables` that followed the question."""
-    variables: list[str] = field(default_factory=list)
-    setup: Setup = Setup()
-    rounds: list[Round] = field(default_factory=list)
+    parts: FrozenList[QuestionPart]
+    """The question, and what came with it."""
+    setup: Setup = field(default_factory=Setup)
+    rounds: FrozenList[Round] = field(default_factory=FrozenList)
     status: TurnStatus = "running"
     error: str = ""
-    duration: float = 0.0
+    duration: float | None = None
+
     id: str = field(default_factory=new_id)
     chat: str = ""
     parent: str | None = None
-    history: str = ""
-    """A digest of the turns that the model saw before this one."""
+    """The id of the turn that the model saw last before this one."""
+    history_digest: str = ""
+    """Stands for all the turns that the model saw before this one."""
+    imported: bool = False
+    """It took place in other software, so its times and its usage are unknown."""
 
-    value: Any = field(default=None, init=False)
-    """The instance of `schema`."""
-    objects: dict[str, Any] = field(default_factory=dict, init=False)
-    """The variables and results that calls may take by name."""
-    notes: list[str] = field(default_factory=list, init=False)
-    _began: float = field(default_factory=time.perf_counter, init=False)
-    _digest: str = field(default="", init=False)
+    @cached_property
+    def live(self) -> LiveTurn:
+        return LiveTurn()
 
-    def clock(self) -> float:
-        return round(time.perf_counter() - self._began, 4)
+    @property
+    def question(self) -> str:
+        return "\n\n".join([part.text for part in self.parts if isinstance(part, Text)])
 
     @property
     def prompt(self) -> str:
-        return f"{self.question}\n\n{self.attached}" if self.attached else self.question
+        """All the words that the model got: the question, then a summary of each variable."""
+        return "\n\n".join([part.text for part in self.parts if isinstance(part, Text | Variable)])
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the variables that the question mentions."""
+        return [part.name for part in self.parts if isinstance(part, Variable)]
 
     @property
     def calls(self) -> list[Call]:
@@ -250,62 +343,59 @@ class Turn:
         return sum((round.usage for round in self.rounds), Usage())
 
     @property
-    def answer(self) -> Call | None:
-        """The call that gave valid structured output."""
-        calls = self.rounds[-1].calls if self.rounds and self.setup.answer else []
-        return (
-            next((call for call in calls if call.status == "ok"), None) if self.ended_well else None
-        )
-
-    @property
     def ended_well(self) -> bool:
         return self.status in ("done", "limit")
 
     @property
+    def answer(self) -> Call | None:
+        """The call that gave valid structured output, if any was asked for."""
+        if not (self.setup.answer_tool and self.ended_well and self.rounds):
+            return None
+        for call in self.rounds[-1].calls:
+            if call.status == "ok":
+                return call
+        return None
+
+    @property
+    def value(self) -> Any:
+        """The instance of `schema`. In a turn that was loaded, it is plain JSON."""
+        return self.live.value
+
+    @property
     def text(self) -> str:
         """The answer. Unless `status` is `done` or `limit`, it is only what had come so far."""
-        if answer := self.answer:
+        answer = self.answer
+        if answer:
             return answer.written
+        # A paused reply goes on in the next round, so the answer may span several.
         start = max(len(self.rounds) - 1, 0)
         while start and self.rounds[start - 1].stop == "pause":
             start -= 1
-        return "".join(round.text for round in self.rounds[start:])
+        return "".join([round.text for round in self.rounds[start:]])
 
-    @property
+    @cached_property
     def digest(self) -> str:
-        """Stands for all that this finished turn adds to later requests, on any protocol."""
-        if not self._digest and (kept := [round for round in self.rounds if round.kept]):
-            parts = [self.prompt, self.status]
-            for round in kept:
-                parts += round.instruction, round.text
-                for call in round.calls:
-                    parts += call.written_name, call.written, call.content
-            self._digest = fingerprint(*parts)
-        return self._digest
+        """Stands for all that this finished turn adds to later requests, on any protocol.
 
-    def close(self, status: TurnStatus, error: str = "") -> None:
-        """End the turn, once, leaving no call without a result."""
-        if self.status != "running":
-            return
-        now = self.clock()
-        for round in self.rounds[-1:]:
-            if round.ended is None:
-                round.ended = now
+        It is empty for a turn that adds nothing. Saved turns hold digests of it, so the way in
+        which it is computed belongs to the record's format.
+        """
+        kept = [round for round in self.rounds if round.kept]
+        if not kept:
+            return ""
+        words = [self.prompt, self.status]
+        for round in kept:
+            words += [round.instruction, round.text]
             for call in round.calls:
-                if call.status == "running":
-                    call.ended = now
-                    call.close("interrupted", INTERRUPTED)
-                elif call.status in UNFINISHED:
-                    call.close("skipped", NOT_STARTED)
-        self.duration, self.error, self.status = now, error, status
+                words += [call.written_name, call.written, call.content]
+        return fingerprint(*words)
+
+    def clock(self) -> float:
+        """Seconds since the turn began."""
+        return round(time.perf_counter() - self.live.began, 4)
 
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
         return f"<Turn {self.status}: {self.text[:60]!r}, {len(self.calls)} calls>"
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from nbtools.view import bundle
-
-        return bundle(self)

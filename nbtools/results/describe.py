@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from nbtools.record.turn import Image
+from nbtools.record import Image
 from nbtools.results import images, tables
 from nbtools.util.imports import is_instance
 from nbtools.util.text import clip, count, one_line

@@ -5,7 +5,7 @@ import io
 import sys
 from typing import Any
 
-from nbtools.record.turn import Image, Json
+from nbtools.record import Image, Json
 from nbtools.util.imports import is_instance
 
 MOST_IMAGES = 4

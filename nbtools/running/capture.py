@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from nbtools import keys
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.util.text import valid_unicode
 
 OUTPUT_CHARACTERS = 8000

@@ -22,7 +22,7 @@ from types import CodeType
 from typing import Any
 
 from nbtools.errors import ToolError
-from nbtools.record.turn import new_id
+from nbtools.record import new_id
 from nbtools.results import describe
 from nbtools.running.outcome import Outcome, WorkerError
 from nbtools.running.threads import spawn

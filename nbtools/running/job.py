@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from nbtools.record.turn import INTERRUPTED, NOT_STARTED, Call, Turn
+from nbtools.record import INTERRUPTED, NOT_STARTED, Call, Turn
 from nbtools.results import describe, images
 from nbtools.running import capture, outcome, overlap, queries
 from nbtools.running.outcome import Outcome

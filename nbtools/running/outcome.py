@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nbtools.errors import ToolError
-from nbtools.record.turn import Call, Image, Json
+from nbtools.record import Call, Image, Json
 from nbtools.results import describe, images
 from nbtools.results.describe import Described
 from nbtools.running.capture import Sink

@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nbtools.record.turn import Call, Turn
+from nbtools.record import Call, Turn
 from nbtools.running import capture, overlap
 from nbtools.running.job import GRACE, Job
 from nbtools.running.threads import Home, spawn, uninterrupted
@@ -95,7 +95,7 @@ class Runner:
             return None
         if (bound := self._bind(call, tool)) is None:
             return None
-        if tool.definition.name == self._turn.setup.answer:
+        if tool.definition.name == self._turn.setup.answer_tool:
             call.value, call.summary = bound.args[0], "The structured answer"
             call.close("ok", "Recorded.")
             return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nbtools.errors import ConfigError
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools.tool import Function, Tool, check_timeout, tool
 from nbtools.util.text import normalize, suggest
 

@@ -16,7 +16,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from nbtools.record.turn import Json
+from nbtools.record import Json
 
 _UNIONS = (typing.Union, types.UnionType)
 _CONTAINERS = (list, tuple, dict, collections.abc.Sequence, collections.abc.Mapping)

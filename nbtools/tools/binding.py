@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools.names import Names
 
 

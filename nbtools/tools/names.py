@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from nbtools.record.turn import LOST, Call, Turn
+from nbtools.record import LOST, Call, Turn
 
 # Up to this length, a mentioned string is simply read; a longer one is passed by its name.
 SHORT_TEXT = 200

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from nbtools import keys
-from nbtools.record.turn import CHOICES, Json
+from nbtools.record import CHOICES, Json
 from nbtools.util.text import fingerprint
 
 _LEGAL_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")

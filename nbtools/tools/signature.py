@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from pydantic_core import ValidationError, from_json, to_json
 
 from nbtools.errors import ConfigError
-from nbtools.record.turn import LOST, Json
+from nbtools.record import LOST, Json
 from nbtools.tools import adapters, docstrings
 from nbtools.tools.binding import Bound, InvalidArgumentsError
 from nbtools.tools.names import SHORT_TEXT, Names

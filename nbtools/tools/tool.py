@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from nbtools.errors import ConfigError
-from nbtools.record.turn import Definition, Json
+from nbtools.record import Definition, Json
 from nbtools.tools.binding import Signature
 from nbtools.tools.schema import labelled, legal_name, with_legal_properties
 from nbtools.util.text import valid_unicode

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nbtools.record.turn import Turn
+from nbtools.record import Turn
 
 
 def bundle(turn: Turn, opened: Collection[str] = (), priced: bool = True) -> dict[str, str]:

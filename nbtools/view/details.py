@@ -3,7 +3,7 @@
 import base64
 import json
 
-from nbtools.record.turn import Call, Json, Round
+from nbtools.record import Call, Json, Round
 from nbtools.util.text import clip, count
 from nbtools.view import markdown, rows
 from nbtools.view.pen import Pen, attribute, text

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 
 from nbtools import frontend, keys
-from nbtools.record.turn import Turn
+from nbtools.record import Turn
 from nbtools.util.text import clip
 from nbtools.view import details, markdown, rows
 from nbtools.view import text as plain

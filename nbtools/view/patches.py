@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from nbtools import keys
-from nbtools.record.turn import UNFINISHED, Json, Turn
+from nbtools.record import UNFINISHED, Json, Turn
 from nbtools.view import html, markdown, rows
 from nbtools.view.pen import Pen
 from nbtools.view.rows import Item

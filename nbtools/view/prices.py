@@ -4,7 +4,7 @@ import functools
 import importlib
 from typing import Any
 
-from nbtools.record.turn import Round, Turn
+from nbtools.record import Round, Turn
 
 _package: Any = None
 

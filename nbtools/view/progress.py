@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from nbtools import frontend
-from nbtools.record.turn import new_id
+from nbtools.record import new_id
 
 TICK = 0.2
 

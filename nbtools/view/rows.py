@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from nbtools.protocols.slots import Slot
-from nbtools.record.turn import UNFINISHED, Call, Round, Turn
+from nbtools.record import UNFINISHED, Call, Round, Turn
 from nbtools.util.text import count, one_line
 from nbtools.view import prices
 

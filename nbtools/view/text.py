@@ -3,7 +3,7 @@
 import unicodedata
 
 from nbtools import keys
-from nbtools.record.turn import Turn
+from nbtools.record import Turn
 from nbtools.util.text import one_line, printable
 from nbtools.view import rows
 from nbtools.view.rows import Item

@@ -1,0 +1,33 @@
+"""What every request of a turn holds, apart from the history."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+CHOICES = ("auto", "none", "required")
+"""The tool choices that are modes. Any other choice is the name of a tool."""
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """A tool as the model sees it, on any protocol."""
+
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The system prompt, the tools and the sampling settings of one turn."""
+
+    system: str = ""
+    tools: tuple[Definition, ...] = ()
+    answer_tool: str = ""
+    """The name of the tool through which structured output comes, if any was asked for."""
+    max_tokens: int | None = None
+    temperature: float | None = None
+    effort: str | None = None
+    extra_body_digest: str = ""
+    """Only a digest is kept, because the fields themselves may be secret."""
