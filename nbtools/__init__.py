@@ -1,57 +1,58 @@
 """Give a language model tools in a Jupyter notebook.
 
-%load_ext nbtools
+    %load_ext nbtools
 
-from nbtools import Chat
-Chat("gpt-5.5", tools=[get_weather]).ask("Is it raining in Oslo?").text
+    from nbtools import Chat
+    Chat("gpt-5.5", tools=[get_weather]).ask("Is it raining in Oslo?").text
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nbtools.batch.batch import Batch
-    from nbtools.chat import Chat
-    from nbtools.errors import (
-        AuthError,
-        ConfigError,
-        ContextError,
-        Error,
-        LocalModelError,
-        ModelError,
-        NotFoundError,
-        QuotaError,
-        RecordError,
-        ReplayError,
-        RequestError,
-        ToolError,
-    )  # fmt: skip
-    from nbtools.notebook.session import current_chat
-    from nbtools.record import Call, Round, Turn, Usage
-    from nbtools.results.describe import formatter
-    from nbtools.tools.tool import Tool, tool
-
-__all__ = [
-    "AuthError", "Batch", "Call", "Chat", "ConfigError", "ContextError", "Error", "LocalModelError",
-    "ModelError", "NotFoundError", "QuotaError", "RecordError", "ReplayError", "RequestError",
-    "Round", "Tool", "ToolError", "Turn", "Usage", "current_chat", "formatter", "tool",
-]  # fmt: skip
+    from nbtools.batch.batch import Batch as Batch
+    from nbtools.chat import Chat as Chat
+    from nbtools.errors import AuthError as AuthError
+    from nbtools.errors import ConfigError as ConfigError
+    from nbtools.errors import ContextError as ContextError
+    from nbtools.errors import Error as Error
+    from nbtools.errors import LocalModelError as LocalModelError
+    from nbtools.errors import ModelError as ModelError
+    from nbtools.errors import NotFoundError as NotFoundError
+    from nbtools.errors import QuotaError as QuotaError
+    from nbtools.errors import RecordError as RecordError
+    from nbtools.errors import ReplayError as ReplayError
+    from nbtools.errors import RequestError as RequestError
+    from nbtools.errors import ToolError as ToolError
+    from nbtools.notebook.session import current_chat as current_chat
+    from nbtools.record import Call as Call
+    from nbtools.record import Round as Round
+    from nbtools.record import Turn as Turn
+    from nbtools.record import Usage as Usage
+    from nbtools.results.describe import formatter as formatter
+    from nbtools.tools.tool import Tool as Tool
+    from nbtools.tools.tool import tool as tool
 
 # Each name is imported on first use, which keeps %load_ext instant.
-_HOMES = {
-    "Batch": "batch.batch",
-    "Chat": "chat",
-    "current_chat": "notebook.session",
-    "formatter": "results.describe",
-    **dict.fromkeys(("Tool", "tool"), "tools.tool"),
-    **dict.fromkeys(("Call", "Round", "Turn", "Usage"), "record.turn"),
+_EXPORTS = {
+    "batch.batch": "Batch",
+    "chat": "Chat",
+    "errors": """AuthError ConfigError ContextError Error LocalModelError ModelError NotFoundError
+        QuotaError RecordError ReplayError RequestError ToolError""",
+    "notebook.session": "current_chat",
+    "record": "Call Round Turn Usage",
+    "results.describe": "formatter",
+    "tools.tool": "Tool tool",
 }
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'nbtools' has no attribute {name!r}")
-    return getattr(import_module(f"nbtools.{_HOMES.get(name, 'errors')}"), name)
+    return getattr(import_module(f"nbtools.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

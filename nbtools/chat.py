@@ -2,38 +2,65 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import os
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nbtools import frontend, protocols
-from nbtools.errors import ConfigError
-from nbtools.loop.plan import Plan, check_settings, wire_choice
-from nbtools.models.http_model import Sending
+from nbtools.loop.conversation import Conversation, Question, Watcher
+from nbtools.loop.plan import Options, Plan, User, make_plan
+from nbtools.models.model import Model
 from nbtools.models.route import Route
-from nbtools.protocols import history, jsontext
-from nbtools.record import Json, Setup, Turn, Usage, new_id
-from nbtools.running.runner import Approve
-from nbtools.running.threads import Home, off_loop
+from nbtools.protocols import history
+from nbtools.record import Json, Turn, Usage
+from nbtools.running.approval import Approve
+from nbtools.running.caller import run_async, run_blocking
+from nbtools.settings import Settings
 from nbtools.toolbox.toolbox import Toolbox
-from nbtools.tools import names
-from nbtools.tools.tool import Function, Tool, answer_tool
-from nbtools.util.text import count, fingerprint, valid_unicode
+from nbtools.tools.tool import Function, Tool
+from nbtools.util.text import count
 
 if TYPE_CHECKING:
     from nbtools.batch.batch import Batch
 
+T = TypeVar("T")
+
+
+class _Setting(Generic[T]):
+    """An attribute of a chat that lives in its `Settings`, and so is checked when it is set."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, chat: Chat | None, owner: type | None = None) -> T:
+        value: T = getattr(chat.settings if chat else Settings, self._name)
+        return value
+
+    def __set__(self, chat: Chat, value: T) -> None:
+        change: dict[str, Any] = {self._name: value}
+        chat.settings = dataclasses.replace(chat.settings, **change)
+
 
 class Chat:
-    """chat = Chat("gpt-5.5", tools=[get_weather])
-    print(chat.ask("Is it warmer in Tokyo or in 北京?").text)
+    """A conversation with a model that may call `tools`.
 
-    A conversation with a model that may call `tools`. What is not set is not sent.
-    `approve(call)` decides on tools that need confirmation: True allows, and False or a reason
-    denies. `timeout` is how many seconds a server may stay silent.
+        chat = Chat("gpt-5.5", tools=[get_weather])
+        print(chat.ask("Is it warmer in Tokyo or in 北京?").text)
+
+    What is not set is not sent. `approve(call)` decides on tools that need confirmation: True
+    allows, and False or a reason denies. `timeout` is how many seconds a server may stay silent.
     """
+
+    system = _Setting[str | None]()
+    max_rounds = _Setting[int]()
+    stream = _Setting[bool]()
+    retries = _Setting[int]()
+    timeout = _Setting[float | None]()
+    max_tokens = _Setting[int | None]()
+    temperature = _Setting[float | None]()
+    effort = _Setting[str | None]()
+    extra_body = _Setting[Mapping[str, Any] | None]()
 
     def __init__(
         self,
@@ -43,29 +70,35 @@ class Chat:
         base_url: str | None = None,
         api_key: str | None = None,
         protocol: str | None = None,
-        stream: bool = True,
-        retries: int = 2,
+        stream: bool = Settings.stream,
+        retries: int = Settings.retries,
         *,
         key_env: str | None = None,
         max_tokens: int | None = None,
         temperature: float | None = None,
         effort: str | None = None,
-        timeout: float | None = 300,
+        timeout: float | None = Settings.timeout,
         headers: Mapping[str, str] | None = None,
         extra_body: Mapping[str, Any] | None = None,
         approve: Approve | None = None,
     ) -> None:
         self.route = Route()
         self.route.change(model, base_url, protocol, api_key, key_env, headers)
+        self.settings = Settings(
+            system=system,
+            stream=stream,
+            retries=retries,
+            timeout=timeout,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            effort=effort,
+            extra_body=extra_body,
+        )
         self.tools = tools
-        self.system, self.stream, self.retries, self.timeout = system, stream, retries, timeout
-        self.max_tokens, self.temperature, self.effort = max_tokens, temperature, effort
-        self.extra_body, self.approve = extra_body, approve
-        self.turns: list[Turn] = []
+        self.approve = approve
         self.last_map: Batch | None = None
         """The latest `map`, finished or not."""
-        self._counts: dict[str, int] = {}
-        self._busy = threading.Lock()
+        self._conversation = Conversation()
 
     def configure(
         self,
@@ -77,15 +110,17 @@ class Chat:
         key_env: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        """chat.configure("claude-opus-4-8")
+        """Change what is named, and keep the conversation.
 
-        Change what is named and keep the conversation. `base_url="default"` drops a base URL.
+            chat.configure("claude-opus-4-8")
+
+        `base_url="default"` drops a base URL.
         """
         self.route.change(model, base_url, protocol, api_key, key_env, headers)
 
     @property
     def model(self) -> str | None:
-        return self.route.model
+        return self.route.selection.model
 
     @model.setter
     def model(self, model: str) -> None:
@@ -93,7 +128,7 @@ class Chat:
 
     @property
     def base_url(self) -> str | None:
-        return self.route.base_url
+        return self.route.selection.base_url
 
     @base_url.setter
     def base_url(self, base_url: str | None) -> None:
@@ -101,7 +136,9 @@ class Chat:
 
     @property
     def protocol(self) -> str | None:
-        return self.route.endpoint.protocol.name if self.route.endpoint else self.route.protocol
+        if self.route.endpoint:
+            return self.route.endpoint.protocol.name
+        return self.route.selection.protocol
 
     @protocol.setter
     def protocol(self, protocol: str) -> None:
@@ -113,7 +150,17 @@ class Chat:
 
     @tools.setter
     def tools(self, tools: Iterable[Function]) -> None:
-        self._tools = Toolbox([tools] if callable(tools) else tools or ())
+        if callable(tools):
+            tools = [tools]
+        self._tools = Toolbox(tools or (), frontend.user_namespace())
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self._conversation.turns
+
+    @turns.setter
+    def turns(self, turns: list[Turn]) -> None:
+        self._conversation.turns = turns
 
     @property
     def usage(self) -> Usage:
@@ -123,37 +170,37 @@ class Chat:
         self,
         prompt: str,
         choice: str = "auto",
-        max_rounds: int = 10,
+        max_rounds: int | None = None,
         schema: Any = None,
         variables: Mapping[str, object] | None = None,
     ) -> Turn:
-        """chat.ask("Which region sold most?", variables={"sales": df}).text
+        """Run one turn.
 
-        Run one turn. `choice` is auto, none, required or a tool's name. With `schema`,
-        `turn.value` is an instance of that class. The model sees a summary of each of
-        `variables`, and tools can take them by name.
+            chat.ask("Which region sold most?", variables={"sales": df}).text
+
+        `choice` is auto, none, required or a tool's name. `max_rounds` is the chat's own, 10,
+        unless given. With `schema`, `turn.value` is an instance of that class. The model sees a
+        summary of each of `variables`, and tools can take them by name.
         """
-        plan = self.plan(choice, max_rounds, schema, variables)
-        plan.link()
-        with self.taking_turn(plan, prompt, self.turns) as (turn, before):
-            return plan.run(turn, before, Home())
+        plan = self.plan(Options(choice, max_rounds, schema, variables))
+        return run_blocking(self.question(plan, prompt, self.turns))
 
     async def ask_async(
         self,
         prompt: str,
         choice: str = "auto",
-        max_rounds: int = 10,
+        max_rounds: int | None = None,
         schema: Any = None,
         variables: Mapping[str, object] | None = None,
     ) -> Turn:
-        """turn = await chat.ask_async("What time is it?")
+        """Run one turn as `ask` does, with async tools on the caller's event loop.
 
-        As `ask`, with async tools on the caller's event loop. Cancelling interrupts the turn.
+            turn = await chat.ask_async("What time is it?")
+
+        Cancelling it interrupts the turn.
         """
-        plan = self.plan(choice, max_rounds, schema, variables)
-        plan.link()
-        with self.taking_turn(plan, prompt, self.turns) as (turn, before):
-            return await off_loop(lambda home: plan.run(turn, before, home))
+        plan = self.plan(Options(choice, max_rounds, schema, variables))
+        return await run_async(self.question(plan, prompt, self.turns))
 
     def map(
         self,
@@ -162,136 +209,107 @@ class Chat:
         concurrency: int = 8,
         *,
         choice: str = "auto",
-        max_rounds: int = 10,
+        max_rounds: int | None = None,
         variables: Mapping[str, object] | None = None,
         resume: Batch | bool = True,
     ) -> Batch:
-        """chat.map("Rate this review: " + df.review, schema=Rating).to_frame()
+        """Run one independent turn for each prompt, without this chat's history.
 
-        One independent turn for each prompt, in order, without this chat's history. The same
-        call after an Interrupt goes on where it stopped, unless `resume` is False;
+            chat.map("Rate this review: " + df.review, schema=Rating).to_frame()
+
+        The same call after an Interrupt goes on where it stopped, unless `resume` is False.
         `resume=turns` keeps the good rows of an earlier result and asks the rest again.
         """
-        from nbtools.batch import batch
-        from nbtools.view.progress import Progress
+        from nbtools.batch.batch import Batch
+        from nbtools.batch.workers import Workers
 
-        plan = self.plan(choice, max_rounds, schema, variables)
-        plan.link()
-        self.last_map = turns = batch.prepare(plan, prompts, concurrency, resume, self.last_map)
-        with Progress(turns.progress) as progress:
-            batch.Workers(turns, plan, concurrency).run(progress.tick)
-        return turns
+        plan = self.plan(Options(choice, max_rounds, schema, variables))
+        batch = Batch(prompts, plan, self.route.endpoint)
+        batch.fill(resume, self.last_map)
+        workers = Workers(batch, plan, concurrency, frontend.ProgressBar())
+        self.last_map = batch
+        run_blocking(workers)
+        return batch
 
     def reset(self) -> None:
         """Forget the turns. The settings and the tools stay."""
         self.turns = []
 
     def export(self, protocol: str | None = None) -> Json:
-        """client.messages.create(model=..., max_tokens=..., **chat.export("messages"))
+        """The system prompt, the tools and the history, as the fields of a protocol's request.
 
-        The system prompt, the tools and the history, as the fields of that protocol's request.
+        client.messages.create(model=..., max_tokens=..., **chat.export("messages"))
         """
         chosen = protocols.named(protocol or self.protocol or "chat")
-        endpoint, system = self.route.endpoint, self.system or ""
-        origin = endpoint.origin if endpoint and endpoint.protocol is chosen else "elsewhere"
+        endpoint = self.route.endpoint
+        # Reasoning goes only to the server that made it, so any other origin leaves it out.
+        origin = "elsewhere"
+        if endpoint and endpoint.protocol is chosen:
+            origin = endpoint.origin
         tools = tuple(tool.definition for tool in self.tools)
-        target = history.Target(chosen, origin, frozenset(), system, tools)
-        fields = {
-            "system": None if chosen.opening(system) else system,
-            "tools": [chosen.tool(tool) for tool in tools],
-        }
-        given = {name: value for name, value in fields.items() if value}
-        return given | {chosen.history_key: history.export(target, self.turns)}
+        return history.export(chosen, origin, self.system or "", tools, self.turns)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """chat.save("chat.json")
+        """Write the turns to a file. No key, endpoint or function is saved.
 
-        Write the turns. No key, endpoint or function is saved.
+        chat.save("chat.json")
         """
-        from nbtools.record import saved
+        from nbtools.record import files
 
-        saved.write(path, self.turns)
+        files.write(path, self.turns)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], model: str | None = None, **settings: Any) -> Chat:
-        """chat = Chat.load("chat.json", "gpt-5.5", tools=[get_weather])
+        """Make a chat with the turns that `save` wrote.
 
-        A chat with the turns that `save` wrote. Nothing runs, and the file chooses no endpoint.
+            chat = Chat.load("chat.json", "gpt-5.5", tools=[get_weather])
+
+        Nothing runs, and the file chooses no endpoint.
         """
-        from nbtools.record import saved
+        from nbtools.record import files
 
         chat = cls(model, **settings)
-        chat.restore(saved.read(path))
+        chat.restore(files.read(path))
         return chat
 
     def restore(self, turns: list[Turn], others: Iterable[Turn] = ()) -> None:
         """Take saved turns as the history. No result name in them or in `others` is used again."""
         for turn in (*turns, *others):
-            for name in turn.objects:
-                names.reserve(self._counts, name)
+            for name in turn.live.objects:
+                self._conversation.counts.reserve(name)
         self.turns = turns
         if turns and self.system is None:
             self.system = turns[-1].setup.system or None
 
+    # The two steps of `ask`, which the magics take with choices of their own
+
     def plan(
         self,
-        choice: str = "auto",
-        max_rounds: int = 10,
-        schema: Any = None,
-        variables: Mapping[str, object] | None = None,
-        model: str | None = None,
+        options: Options,
+        model: Model | None = None,
         tools: Sequence[Tool] | None = None,
+        approve: Approve | None = None,
     ) -> Plan:
-        """Check and freeze the settings for some turns. The magics use this."""
-        check_settings(vars(self) | {"max_rounds": max_rounds, "variables": variables})
-        offered = list(self.tools if tools is None else tools)
-        answer = answer_tool(schema) if schema is not None else None
-        if answer and any(tool.name == answer.name for tool in offered):
-            answer = answer.flagged(name=f"{answer.name}_answer")
-        offered += filter(None, [answer])
-        extra = dict(self.extra_body or {})
-        try:
-            extra_digest = fingerprint(jsontext.write(extra).decode()) if extra else ""
-        except ValueError as error:
-            raise ConfigError(f"extra_body must be plain JSON: {error}") from None
-        setup = Setup(
-            valid_unicode(self.system or "").strip(), tuple(tool.definition for tool in offered),
-            answer.definition.name if answer else "",
-            self.max_tokens, self.temperature, self.effort, extra_digest,
-        )  # fmt: skip
-        plan = Plan(
-            lambda: self.route.link(model),
-            Sending(self.stream, self.retries, self.timeout, extra,
-                    frontend.ask_key, frontend.Status()),
-            setup, offered, wire_choice(choice, offered, answer is not None), max_rounds,
-            self.approve or frontend.ask_approval, self._counts,
-        )  # fmt: skip
-        plan.attach(variables or {})
-        return plan
+        """Check and freeze all that a turn needs. `approve` applies if the chat has none."""
+        user = User(
+            self.approve or approve or frontend.ask_approval,
+            frontend.ask_key,
+            frontend.Status(),
+            frontend.display_detours(),
+        )
+        if tools is None:
+            tools = list(self.tools)
+        model = model or self.route.model()
+        return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
 
-    @contextlib.contextmanager
-    def taking_turn(
-        self, plan: Plan, prompt: str, before: list[Turn]
-    ) -> Iterator[tuple[Turn, list[Turn]]]:
-        """Make a turn that follows `before`, and add it to the chat once it has ended.
-
-        If `before` is not the chat's history, the change takes hold only with a good reply.
-        """
-        before = list(before)
-        turn = plan.turn(prompt, before, before[-1].chat if before else new_id())
-        if not self._busy.acquire(blocking=False):
-            raise ConfigError(
-                "This chat is in the middle of a turn. Use another Chat, or chat.map."
-            )
-        try:
-            yield turn, before
-        finally:
-            turn.close("interrupted")
-            if before == self.turns or any(round.stop for round in turn.rounds):
-                self.turns = [*before, turn]
-            self._busy.release()
+    def question(
+        self, plan: Plan, text: str, after: Sequence[Turn], watcher: Watcher | None = None
+    ) -> Question:
+        """The task of a turn that follows the turns `after`."""
+        return Question(self._conversation, plan, text, after, watcher)
 
     def __repr__(self) -> str:
-        where = f" at {self.route.endpoint.host}" if self.route.endpoint else ""
-        held = f"{count(len(self.turns), 'turn')}, {count(len(self.tools), 'tool')}"
-        return f"<Chat {self.model or 'with no model'}{where}: {held}>"
+        name = self.model or "with no model"
+        if self.route.endpoint:
+            name += f" at {self.route.endpoint.host}"
+        return f"<Chat {name}: {count(len(self.turns), 'turn')}, {count(len(self.tools), 'tool')}>"

@@ -1,39 +1,95 @@
-"""Know which strings are keys, and blank them wherever text leaves nbtools."""
+"""Know which strings are keys, and hide them.
+
+A key lives in `models.credentials` and in the request that carries it, and nowhere else. But a
+variable, a tool's output or a server's error can repeat one, so `hide` stands at these exits:
+
+- into the record (`record.recorder`, `models.redaction`), from which all else is derived;
+- into an exception (`errors.Error`);
+- a cut in a long text (`util.text`), which could leave half a key that no longer looks like one;
+- out to a model, a file or the screen, for text that was recorded before its key was known, or
+  that is still streaming.
+"""
 
 import re
 from collections.abc import Iterable
+from urllib.parse import quote
 
 HIDDEN = "[key hidden]"
+
 # A shorter key, such as "ollama", may well be an ordinary word in a tool's result.
 LONG = 16
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|密码|密钥")
-# What the docs of local servers tell people to send.
+
+_SECRET_HINT = re.compile(r"key|token|secret|pass|pwd|auth|credential|cookie|密码|密钥")
+_SECRET_WORD = re.compile(
+    r"key|pass|pwd|pat|auth|authorization|credentials?|cookie|sig|signature"
+    r"|.*(apikey|accesskey|secretkey|token|secret|password|passwd|passphrase)|.*(密码|密钥).*"
+)
+# Beside one of these, a secret word names a setting, as in NO_AUTH or prompt_cache_key.
+_SETTING_WORD = re.compile(
+    r"no|max|min|skip|disabled?|enabled?|limit|count|ttl|type|mode|method|name|header"
+    r"|file|path|dir|url|cache|idempotency|public|primary|partition|sort|stop|eos|bos"
+)
+_SWITCH = re.compile(r".{0,3}|\d{1,5}|true|false|none|null", re.IGNORECASE)
+_RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16,}")
+
+# The docs of local servers tell people to send these.
 _PLACEHOLDERS = ("ollama", "lm-studio", "EMPTY")
 
-_known: tuple[str, ...] = ()
+_known: set[str] = set()
 
 
 def remember(key: str) -> None:
-    """Blank this key from now on, if it is long enough to be told from ordinary text."""
-    global _known
+    """Hide this key from now on, if it is long enough to be told from ordinary text."""
     if len(key) >= LONG and key not in _known:
-        _known = tuple(sorted((*_known, key), key=len, reverse=True))
+        _known.update([key, quote(key, safe="")])
+
+
+def known() -> list[str]:
+    """The remembered keys, the longest first, since one key may hold another."""
+    return sorted(_known, key=len, reverse=True)
+
+
+def hide(text: str, secrets: Iterable[str] = ()) -> str:
+    """Hide every remembered key in `text`.
+
+    `secrets` are hidden too, however short, wherever they stand as a word. They are for text
+    from the very server that was given them.
+    """
+    for key in known():
+        text = text.replace(key, HIDDEN)
+    for secret in secrets:
+        if secret and secret in text and secret not in _PLACEHOLDERS:
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", HIDDEN, text)
+    return text
+
+
+def hide_bytes(data: bytes, secrets: Iterable[str] = ()) -> bytes:
+    """As `hide`, for UTF-8. Bytes that are not valid in it are kept as they are."""
+    present = [key for key in (*known(), *secrets) if key.encode(errors="replace") in data]
+    if not any(present):
+        return data
+    text = data.decode(errors="surrogateescape")
+    return hide(text, present).encode(errors="surrogateescape")
 
 
 def suggests_secret(name: str) -> bool:
-    """Whether a header, a parameter or a variable of this name is likely to hold one."""
-    return bool(_SECRET_NAME.search(name.lower()))
+    """Whether a name might hold a secret. This errs towards yes, for where that costs nothing."""
+    return bool(_SECRET_HINT.search(name.lower()))
 
 
-def longest() -> int:
-    return len(_known[0]) if _known else 0
+def is_secret(name: str, value: str) -> bool:
+    """Whether a header, a parameter or a variable is a secret, judged by its name.
+
+    This must not err either way: what it picks is hidden in questions and results too.
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    words = re.findall(r"[^\W\d_]+", spaced.lower())
+    if _SWITCH.fullmatch(value) or not any(map(_SECRET_WORD.fullmatch, words)):
+        return False
+    return looks_random(value) or not any(map(_SETTING_WORD.fullmatch, words))
 
 
-def hide(text: str, sent: Iterable[str] = ()) -> str:
-    """Hide every remembered key, and those just `sent` to a server however short they are."""
-    for key in _known:
-        text = text.replace(key, HIDDEN)
-    for key in sent:
-        if key and key in text and key not in _PLACEHOLDERS:
-            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}(?![A-Za-z0-9])", HIDDEN, text)
-    return text
+def looks_random(value: str) -> bool:
+    """Whether a value has a long run of mixed letters and digits, as keys do and words do not."""
+    runs = _RANDOM_RUN.findall(value)
+    return any(not run.isalpha() and not run.isdigit() for run in runs)

@@ -1,129 +1,152 @@
-"""What stays the same across the turns of one request to a chat, and the start of each turn."""
+"""What stays the same across the turns of one `ask` or `map`, checked before anything is sent."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from nbtools import frontend, keys
+from nbtools import keys
 from nbtools.errors import ConfigError
-from nbtools.loop import run
-from nbtools.models import credentials
-from nbtools.models.http_model import Link, Remote, Sending
-from nbtools.record import CHOICES, Round, Setup, Turn
+from nbtools.models import credentials, redaction
+from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
+from nbtools.models.throttle import Throttle
+from nbtools.protocols import jsontext
+from nbtools.record import CHOICES, Setup, Variable
 from nbtools.results import describe
-from nbtools.running.runner import Approve, Runner
-from nbtools.running.threads import Home
-from nbtools.tools.names import Names
-from nbtools.tools.tool import Tool
+from nbtools.running.approval import Approve
+from nbtools.running.capture import Detour
+from nbtools.settings import Settings
+from nbtools.tools.names import ResultCounts
+from nbtools.tools.tool import Tool, answer_tool
 from nbtools.util.text import fingerprint, normalize, suggest, valid_unicode
 
 VARIABLE_CHARACTERS = 4000
-_SETTINGS: dict[str, tuple[Any, float, str]] = {
-    "max_rounds": (int, 1, "1 or more"),
-    "retries": (int, 0, "0 or more"),
-    "max_tokens": (int | None, 1, "1 or more"),
-    "temperature": (int | float | None, 0, "a number from 0 up"),
-    "timeout": (int | float | None, 1e-3, "a positive number of seconds"),
-    "effort": (str | None, 0, "text, such as 'low'"),
-    "extra_body": (Mapping | None, 0, "a dict"),
-    "variables": (Mapping | None, 0, "a dict of names and values"),
-    "system": (str | None, 0, "text"),
-}
-Reply = Callable[[Round], None]
 
 
-@dataclass(repr=False)
+@dataclass(frozen=True, repr=False)
+class User:
+    """The ways in which a turn reaches its user. They are all that it knows of a front end."""
+
+    approve: Approve
+    ask_key: Callable[[str], str | None]
+    report: Report
+    detours: Sequence[Detour] = ()
+    """How to capture what a tool displays."""
+
+
+@dataclass(frozen=True, repr=False)
+class Options:
+    """What the user can say of one question, beside its words."""
+
+    choice: str = "auto"
+    max_rounds: int | None = None
+    schema: Any = None
+    variables: Mapping[str, object] | None = None
+
+
+@dataclass(frozen=True, repr=False)
 class Plan:
-    """A chat's settings, checked and frozen."""
+    """All that a turn needs, apart from its question and its history."""
 
-    link: Callable[[], Link]
-    """Called only when a model is needed, which in a replay may be never."""
-    sending: Sending
+    model: Model
+    settings: Settings
     setup: Setup
     tools: Sequence[Tool]
     choice: str
-    max_rounds: int
-    approve: Approve
-    counts: dict[str, int]
-    objects: dict[str, object] = field(default_factory=dict)
-    attached: str = ""
-
-    def attach(self, variables: Mapping[str, object]) -> None:
-        credentials.remember_environment()
-        self.objects = dict(variables)
-        self.attached = "\n\n".join(
-            f"{name}: {_summary(value)}" for name, value in variables.items()
-        )
-
-    def turn(self, prompt: object, history: Sequence[Turn], chat: str) -> Turn:
-        if not isinstance(prompt, str):
-            raise ConfigError(f"The question must be text, not {type(prompt).__name__}.")
-        if not prompt.strip():
-            raise ConfigError("The question is empty.")
-        turn = Turn(
-            keys.hide(valid_unicode(prompt)), self.attached, list(self.objects), self.setup,
-            chat=chat,
-            # A turn that got no reply is in no request, so deleting its cell breaks no link.
-            parent=next((earlier.id for earlier in reversed(history) if earlier.digest), None),
-            history=fingerprint(*filter(None, (earlier.digest for earlier in history))),
-        )  # fmt: skip
-        turn.objects = dict(self.objects)
-        return turn
-
-    def run(
-        self, turn: Turn, history: Sequence[Turn], home: Home,
-        through: Callable[[Turn, Reply], Reply] | None = None,
-    ) -> Turn:  # fmt: skip
-        """`through` may stand between the loop and the model, as a replay does."""
-        turns = [*history, turn]
-        remote: Remote | None = None
-
-        def ask(round: Round) -> None:
-            nonlocal remote
-            remote = remote or Remote(self.link(), self.sending, turns, home)
-            remote.reply(round)
-
-        publisher = getattr(frontend.shell(), "display_pub", None)
-        runner = Runner(turn, self.tools, Names(turns, self.counts), home, self.approve, publisher)
-        reply = through(turn, ask) if through else ask
-        run.run(turn, reply, runner, home, self.choice, self.max_rounds)
-        return turn
+    objects: Mapping[str, object]
+    variables: Sequence[Variable]
+    """What the model is told of `objects`."""
+    user: User
+    counts: ResultCounts
+    throttle: Throttle | None = None
+    kept_reply_bytes: int = KEPT_REPLY_BYTES
 
 
-def check_settings(settings: Mapping[str, Any]) -> None:
-    for name, (kinds, least, words) in _SETTINGS.items():
-        value = settings[name]
-        if not isinstance(value, kinds) or (
-            isinstance(value, int | float) and not least <= value < 1e9
-        ):
-            raise ConfigError(f"{name} must be {words}, not {_shown(value)}.")
-
-
-def _shown(value: object) -> str:
-    return repr(value) if isinstance(value, int | float) else f"a {type(value).__name__}"
-
-
-def _summary(value: object) -> str:
-    described = describe.describe(value, VARIABLE_CHARACTERS)
-    unseen = described.figures or described.images
-    return described.text + ("\n[To see the picture, have a tool return it.]" if unseen else "")
-
-
-def wire_choice(choice: str, tools: Sequence[Tool], structured: bool) -> str:
-    """A choice as the user typed it, to a mode or the name under which its tool is offered."""
-    offered = {tool.name: tool.definition.name for tool in tools}
-    mode = normalize(str(choice)).lower()
-    if choice not in CHOICES and normalize(str(choice)) in offered:
-        return offered[normalize(choice)]
-    mode = "required" if mode == "any" else mode
-    if mode not in CHOICES:
-        options = [*CHOICES, *offered]
+def make_plan(
+    model: Model,
+    settings: Settings,
+    tools: Sequence[Tool],
+    options: Options,
+    user: User,
+    counts: ResultCounts,
+) -> Plan:
+    """This reads the user's variables, so it belongs on the caller's thread."""
+    if options.max_rounds is not None:
+        settings = dataclasses.replace(settings, max_rounds=options.max_rounds)
+    if not isinstance(options.variables, Mapping | None):
         raise ConfigError(
-            f"The choice {choice} is not one of: {', '.join(options)}."
-            + suggest(str(choice), options)
+            f"variables must be a dict of names and values, not a {type(options.variables).__name__}."
+        )
+    extra_body_digest = _checked_digest(settings.extra_body)
+    _learn_keys(settings)
+
+    offered = list(tools)
+    answer_name = ""
+    if options.schema is not None:
+        offered.append(_answer_tool(options.schema, tools))
+        answer_name = offered[-1].definition.name
+    setup = Setup(
+        valid_unicode(settings.system or "").strip(),
+        tuple(tool.definition for tool in offered),
+        answer_name,
+        settings.max_tokens,
+        settings.temperature,
+        settings.effort,
+        extra_body_digest,
+    )
+    choice = wire_choice(options.choice, offered, structured=bool(answer_name))
+    objects = dict(options.variables or {})
+    variables = [_variable(name, value) for name, value in objects.items()]
+    return Plan(model, settings, setup, offered, choice, objects, variables, user, counts)
+
+
+def wire_choice(written: str, tools: Sequence[Tool], structured: bool) -> str:
+    """A choice as the user typed it, to a mode or to the name under which its tool is offered."""
+    offered = {tool.name: tool.definition.name for tool in tools}
+    choice = normalize(str(written))
+    if written not in CHOICES and choice in offered:
+        return offered[choice]
+    mode = choice.lower()
+    if mode == "any":
+        mode = "required"  # This is Anthropic's word for it.
+    if mode not in CHOICES:
+        known = [*CHOICES, *offered]
+        raise ConfigError(
+            f"The choice {written} is not one of: {', '.join(known)}.{suggest(choice, known)}"
         )
     if mode == "required" and not tools:
         raise ConfigError("The choice is required, but there are no tools to call.")
     if mode == "none" and structured:
         raise ConfigError("Structured output comes through a tool, so the choice cannot be none.")
     return mode
+
+
+def _learn_keys(settings: Settings) -> None:
+    """This must come before any text enters the record, as a variable may hold a key."""
+    credentials.remember_environment()
+    for secret in redaction.secrets_in(settings.extra_body):
+        keys.remember(secret)
+
+
+def _checked_digest(extra_body: Mapping[str, Any] | None) -> str:
+    if not extra_body:
+        return ""
+    try:
+        return fingerprint(jsontext.write(dict(extra_body)).decode())
+    except ValueError as error:
+        raise ConfigError(f"extra_body must be plain JSON: {error}") from None
+
+
+def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
+    answer = answer_tool(schema)
+    if any(tool.name == answer.name for tool in others):
+        return answer.flagged(name=f"{answer.name}_answer")
+    return answer
+
+
+def _variable(name: str, value: object) -> Variable:
+    described = describe.describe(value, VARIABLE_CHARACTERS)
+    text = f"{name}: {described.text}"
+    if described.figures or described.images:
+        text += "\n[To see the picture, have a tool return it.]"
+    return Variable(str(name), text)

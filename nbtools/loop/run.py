@@ -1,105 +1,125 @@
-"""The only loop: ask the model, run the calls, repeat."""
+"""The only loop, and the only door into it: ask the model, run the calls, repeat.
 
-from collections.abc import Callable
+The magics, `ask`, `ask_async` and each row of a `map` all make a `TurnRun` and call its `run` on a
+worker thread. The loop decides nothing itself. `Policy` says what comes next, a `Model` gives
+replies, a `Runner` runs calls, and the `Recorder` writes it all down.
+"""
 
-from nbtools.errors import Error, ModelError
-from nbtools.protocols.base import demand, forces, names_tool
-from nbtools.record import Call, Round, Turn, TurnStatus
-from nbtools.running.runner import Runner
-from nbtools.running.threads import Home
-from nbtools.util.text import one_line
+from collections.abc import Sequence
 
-REPAIRS = 2
-OUT_OF_ROUNDS = "There are no more tool calls in this turn. Answer now with what you have."
-
-
-def run(
-    turn: Turn,
-    reply: Callable[[Round], None],
-    runner: Runner,
-    home: Home,
-    choice: str,
-    max_rounds: int,
-) -> None:
-    """Carry `turn` to its end. However that comes, the turn is left closed and whole."""
-    try:
-        with home.noticing_interrupts():
-            status = _rounds(turn, reply, runner, choice, max_rounds)
-    except Error as error:
-        turn.close("failed", str(error))
-        error.turn = turn
-        raise
-    except Exception as error:
-        turn.close("failed", one_line(f"{type(error).__name__}: {error}", 300))
-        raise
-    except BaseException:
-        turn.close("interrupted")
-        raise
-    turn.close(status)
-    if answer := turn.answer:
-        turn.value = answer.value
+from nbtools.errors import ConfigError, Error, ModelError
+from nbtools.loop.plan import Plan
+from nbtools.loop.policy import Policy, Verdict
+from nbtools.models.model import Context
+from nbtools.record import Text, Turn, TurnStatus, call_results
+from nbtools.record.events import Listener
+from nbtools.record.frozen import FrozenList
+from nbtools.record.recorder import Recorder
+from nbtools.running.caller import Caller
+from nbtools.running.runner import Equipment, Runner
+from nbtools.stopping.token import CancelToken
+from nbtools.tools.names import Names
+from nbtools.util.text import fingerprint, one_line
 
 
-def _rounds(
-    turn: Turn, reply: Callable[[Round], None], runner: Runner, choice: str, max_rounds: int
-) -> TurnStatus:
-    answer = turn.setup.answer_tool
-    usual = "auto" if not answer else answer if len(turn.setup.tools) == 1 else "required"
-    choice, instruction = usual if choice == "auto" else choice, ""
-    used = repairs = 0
-    reminded = False
-    while True:
-        if spent := used >= max_rounds:
-            choice, instruction = answer or "none", instruction or OUT_OF_ROUNDS
-        round = Round(choice, instruction, started=turn.clock())
-        turn.rounds.append(round)
-        reply(round)
-        round.ended = turn.clock()
-        called = [runner.identify(call) for call in round.calls]
+class TurnRun:
+    """One turn, from its question to its end."""
 
-        if round.stop in ("truncated", "refused"):
-            _skip(
-                round.calls,
-                f"the reply was {'cut off' if round.stop == 'truncated' else 'refused'}",
-            )
-            return round.stop
-        if choice == "none" and (spent or round.stop != "pause"):
-            _skip(round.calls, "tools were turned off for this request")
-            return "limit" if spent else "done"
-        if round.stop == "pause" and not spent:
-            used, instruction = used + 1, ""
-            continue
-        if forces(choice) and not (choice in called if names_tool(choice) else called):
-            _skip(round.calls, "it is not the tool that was asked for")
-            if reminded:
-                raise ModelError(
-                    f"The model ignored this twice: {demand(choice)} Try another model."
-                )
-            # A model that answered in prose has all it needs for the structured answer.
-            choice = answer if answer and choice == "required" else choice
-            reminded, instruction = True, demand(choice)
-            continue
-        if not called:
-            return "done"
+    def __init__(
+        self,
+        plan: Plan,
+        question: object,
+        history: Sequence[Turn],
+        chat: str,
+        listeners: Sequence[Listener] = (),
+    ) -> None:
+        """Open the turn. Nothing is sent until `run`. `chat` is the id of its conversation."""
+        if not isinstance(question, str):
+            raise ConfigError(f"The question must be text, not {type(question).__name__}.")
+        if not question.strip():
+            raise ConfigError("The question is empty.")
+        # A turn that got no reply is in no request, so deleting its cell breaks no link.
+        seen = [turn for turn in history if turn.digest]
+        asked = Turn(
+            FrozenList([Text(question), *plan.variables]),
+            plan.setup,
+            chat=chat,
+            parent=seen[-1].id if seen else None,
+            history_digest=fingerprint(*(turn.digest for turn in seen)),
+        )
+        self._plan = plan
+        self._history = list(history)
+        self._recorder = Recorder(asked, plan.objects, listeners)
+        self.turn = self._recorder.turn
 
-        answers = [call for call in round.calls if call.written_name == answer]
-        if spent:
-            _skip([c for c in round.calls if c not in answers], "no rounds were left")
-        elif len(answers) < len(round.calls):
-            _skip(answers, "give the answer on its own, once you have seen the other results")
-            answers = []
-        if any(call.arguments != answers[0].arguments for call in answers):
-            _skip(answers, "give exactly one answer")
-        runner.run(round.calls)
-        if any(call.status == "ok" for call in answers):
-            return "limit" if spent else "done"
-        if answers and (repairs := repairs + 1) > REPAIRS:
-            raise ModelError(f"No valid {answers[0].name} in {repairs} tries. {answers[0].summary}")
-        used += not answers
-        choice, instruction, reminded = answer if answers else usual, "", False
+    def run(self, caller: Caller) -> Turn:
+        """Carry the turn to its end, on a worker. However that comes, it is closed and whole."""
+        try:
+            status = self._rounds(caller)
+        except Error as error:
+            self._recorder.turn_ended("failed", str(error))
+            error.turn = self.turn
+            raise
+        except Exception as error:
+            self._recorder.turn_ended("failed", one_line(f"{type(error).__name__}: {error}", 300))
+            raise
+        except BaseException:
+            self.abandon(caller.token)
+            raise
+        self._recorder.turn_ended(status)
+        return self.turn
 
+    def abandon(self, token: CancelToken) -> None:
+        """End the turn as interrupted, unless it has ended. Any thread may."""
+        self._recorder.turn_ended("interrupted", cause=token.cause or "interrupt")
 
-def _skip(calls: list[Call], why: str) -> None:
-    for call in calls:
-        call.summary = f"Not run: {why}"
-        call.close("skipped", f"{call.summary}.")
+    def _rounds(self, caller: Caller) -> TurnStatus:
+        plan = self._plan
+        recorder = self._recorder
+        policy = Policy(plan.setup, plan.choice, plan.settings.max_rounds)
+        context = self._context(caller)
+        runner = self._runner(caller)
+        while True:
+            caller.token.check()
+            recorder.round_started(policy.choice, policy.instruction)
+            reply = runner.identify(plan.model.reply(context))
+            recorder.reply_received(reply)
+
+            calls = recorder.round.calls
+            verdict = policy.judge(reply.stop, calls)
+            self._apply(verdict)
+            if verdict.run:
+                runner.run(calls)
+                verdict = policy.review()
+                self._apply(verdict)
+            if verdict.end:
+                return verdict.end
+
+    def _apply(self, verdict: Verdict) -> None:
+        for call, reason in verdict.skip.items():
+            self._recorder.call_ended(call, call_results.skipped(reason))
+        if verdict.failure:
+            raise ModelError(verdict.failure)
+
+    def _context(self, caller: Caller) -> Context:
+        plan = self._plan
+
+        def ask_key(prompt: str) -> str | None:
+            return caller.call_user(lambda: plan.user.ask_key(prompt), caller.token)
+
+        return Context(
+            self._history,
+            self._recorder,
+            plan.settings,
+            caller.token,
+            ask_key,
+            plan.user.report,
+            plan.throttle,
+            plan.kept_reply_bytes,
+        )
+
+    def _runner(self, caller: Caller) -> Runner:
+        plan = self._plan
+        equipment = Equipment(plan.tools, plan.user.approve, plan.user.detours)
+        names = Names([*self._history, self.turn], plan.counts)
+        return Runner(equipment, names, self._recorder, caller)

@@ -13,28 +13,42 @@ from nbtools.protocols.base import Protocol, Quirks
 from nbtools.util import urls
 from nbtools.util.text import fingerprint, normalize, suggest
 
+# The text is not repeated, since it may be a key that was pasted into the wrong place.
+BAD_URL = "The base URL is not valid; it should look like https://host/v1."
+
 _VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)", re.IGNORECASE)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """Where one model's requests go, and in which protocol."""
+
     model: str
-    """As it is sent."""
+    """The name as it is sent."""
     url: str
-    """Empty for a local model, whose port is known only once it runs."""
+    """It is empty for a local model, whose port is known only once it runs."""
     protocol: Protocol
     provider: Provider | None = None
     """The provider whose key variable may go to this host."""
     quirks: Quirks = frozenset()
 
+    @property
+    def is_local(self) -> bool:
+        return not self.url
+
     @cached_property
     def site(self) -> str:
-        """What a key or a header is bound to."""
-        return _site(urlsplit(self.url)) if self.url else "local"
+        """The scheme, host and port, to which a key or a header is bound."""
+        if self.is_local:
+            return "local"
+        return _site(urlsplit(self.url))
 
     @cached_property
     def host(self) -> str:
-        return urlsplit(self.url).netloc.rpartition("@")[2] if self.url else "local"
+        if self.is_local:
+            return "local"
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
     @cached_property
     def origin(self) -> str:
@@ -50,54 +64,80 @@ def is_local(model: str) -> bool:
 
 
 def provider_named(model: str) -> Provider | None:
+    """The provider in a name of the form provider/model."""
     prefix, slash, _ = normalize(model).partition("/")
-    return PROVIDERS.get(prefix.lower()) if slash else None
+    if not slash:
+        return None
+    return PROVIDERS.get(prefix.lower())
 
 
 def resolve(model: str, base_url: str | None = None, protocol: str | None = None) -> Endpoint:
     chosen = protocols.named(protocol) if protocol else None
     if not model.strip():
         raise ConfigError("The model's name is empty.")
-    if not base_url and is_local(model):
-        chosen = chosen or protocols.named("chat")
-        return Endpoint(model.strip(), "", chosen, quirks=frozenset({*LLAMA_CPP, "no_images"}))
-    model, provider = normalize(model), None
+    if base_url:
+        return _at_url(normalize(model), _parsed(base_url), chosen, None)
+    if is_local(model):
+        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images"})
+        return Endpoint(model.strip(), "", chosen or protocols.named("chat"), quirks=quirks)
+    provider, model = _provider_of(normalize(model))
+    base_url = provider.moved_to or provider.base
     if not base_url:
-        provider, model = _provider_of(model)
-        base_url = provider.moved_to or provider.base
-        if not base_url:
-            raise ConfigError(f"Set {provider.base_variable} to your resource's URL.")
-    url = _parsed(base_url)
-    usual = "messages" if model.lower().startswith("claude-") else "chat"
-    if provider is PROVIDERS["anthropic"]:
-        usual = "messages"
-    provider = provider or _provider_at(_site(url), chosen.name if chosen else usual)
-    # What a provider's own host does says nothing of a gateway in its BASE_URL variable.
-    at_home = provider is not None and (
-        not provider.base or _site(url) == _site(urlsplit(provider.base)) or not provider.needs_key
-    )
+        raise ConfigError(f"Set {provider.base_variable} to your resource's URL.")
+    return _at_url(model, _parsed(base_url), chosen, provider)
 
-    path = url.path.rstrip("/")
-    spelled = next((p for p in protocols.PROTOCOLS.values() if path.lower().endswith(p.path)), None)
-    if spelled:
-        path = path[: -len(spelled.path)]
-    elif not _VERSION.search(path):
-        path += "/openai/v1" if provider is PROVIDERS["azure"] and not path else "/v1"
-    if provider and at_home and provider.protocol != "chat":
-        usual = provider.protocol
-    chosen = chosen or spelled or protocols.named(usual)
-    quirks = frozenset(provider.quirks if provider and at_home else ())
-    whole = url._replace(path=path + chosen.path, fragment="").geturl()
-    return Endpoint(model, whole, chosen, provider, quirks)
+
+def _at_url(
+    model: str, url: SplitResult, chosen: Protocol | None, provider: Provider | None
+) -> Endpoint:
+    """The protocol is the one chosen, else the one that the path spells, else the usual one."""
+    usual = protocols.named("chat")
+    if _is_claude(model) or provider is PROVIDERS["anthropic"]:
+        usual = protocols.named("messages")
+    provider = provider or _provider_at(_site(url), chosen or usual)
+    quirks: Quirks = frozenset()
+    if provider and _is_own_server(provider, url):
+        quirks = frozenset(provider.quirks)
+        if provider.protocol != "chat":
+            usual = protocols.named(provider.protocol)
+    base_path, spelled = _split_path(url.path.rstrip("/"), provider)
+    protocol = chosen or spelled or usual
+    whole = url._replace(path=base_path + protocol.path, fragment="").geturl()
+    return Endpoint(model, whole, protocol, provider, quirks)
+
+
+def _is_claude(model: str) -> bool:
+    return model.lower().startswith("claude-")
+
+
+def _is_own_server(provider: Provider, url: SplitResult) -> bool:
+    """What a provider's own host does says nothing of a gateway in its BASE_URL variable."""
+    if not provider.base or not provider.needs_key:
+        return True  # It has no one host: each user runs or rents their own.
+    return _site(url) == _site(urlsplit(provider.base))
+
+
+def _split_path(path: str, provider: Provider | None) -> tuple[str, Protocol | None]:
+    """The path up to a protocol's own part, and the protocol if the path spells one."""
+    for protocol in protocols.PROTOCOLS.values():
+        if path.lower().endswith(protocol.path):
+            return path[: -len(protocol.path)], protocol
+    if _VERSION.search(path):
+        return path, None
+    if provider is PROVIDERS["azure"] and not path:
+        return "/openai/v1", None
+    return f"{path}/v1", None
 
 
 def _provider_of(model: str) -> tuple[Provider, str]:
+    """The provider that a name means, and the name without its prefix."""
     prefix, slash, rest = model.partition("/")
-    if provider := provider_named(model):
+    provider = provider_named(model)
+    if provider:
         if not rest.strip():
             raise ConfigError(f"Name a model after {prefix}/.")
         return provider, rest.strip()
-    if model.lower().startswith("claude-"):
+    if _is_claude(model):
         return PROVIDERS["anthropic"], model
     if slash and not PROVIDERS["openai"].moved_to:
         raise ConfigError(
@@ -107,31 +147,44 @@ def _provider_of(model: str) -> tuple[Provider, str]:
     return PROVIDERS["openai"], model
 
 
-def _provider_at(site: str, protocol: str) -> Provider | None:
+def _provider_at(site: str, protocol: Protocol) -> Provider | None:
+    """The provider that lives at a site, or that its variable has moved there."""
     for provider in PROVIDERS.values():
         if provider.base and _site(urlsplit(provider.base)) == site:
             return provider
+    moved = [provider for provider in PROVIDERS.values() if _has_moved_to(provider, site)]
     # One gateway may stand in for several providers, with a key for each.
-    for provider in sorted(
-        PROVIDERS.values(), key=lambda p: (p.protocol == "messages") != (protocol == "messages")
-    ):
+    for provider in moved:
+        if (provider.protocol == "messages") == (protocol.name == "messages"):
+            return provider
+    return next(iter(moved), None)
+
+
+def _has_moved_to(provider: Provider, site: str) -> bool:
+    if provider.moved_to:
         with contextlib.suppress(ConfigError):
-            if provider.moved_to and _site(_parsed(provider.moved_to)) == site:
-                return provider
-    return None
+            return _site(_parsed(provider.moved_to)) == site
+    return False
 
 
 def _parsed(base_url: str) -> SplitResult:
     text = normalize(base_url).strip("\"'<>").strip()
-    if "://" not in text and (guess := urls.split(f"http://{text}")):
-        text = f"{'http' if urls.is_loopback(guess.hostname or '') else 'https'}://{text}"
-    if (url := urls.split(text)) is None:
-        # The text is not repeated: it may be a key pasted into the wrong place.
-        raise ConfigError("The base URL is not valid; it should look like https://host/v1.")
-    for secret in urls.secrets(text, {}):
+    if "://" not in text:
+        text = f"{_likely_scheme(text)}://{text}"
+    url = urls.split(text)
+    if url is None:
+        raise ConfigError(BAD_URL)
+    for secret in urls.url_secrets(text):
         keys.remember(secret)
     return url
 
 
+def _likely_scheme(address: str) -> str:
+    guess = urls.split(f"http://{address}")
+    if guess and urls.is_loopback(guess.hostname or ""):
+        return "http"
+    return "https"
+
+
 def _site(url: SplitResult) -> str:
-    return f"{url.scheme}://{url.hostname}:{url.port or (443 if url.scheme == 'https' else 80)}"
+    return f"{url.scheme}://{url.hostname}:{url.port or _DEFAULT_PORTS.get(url.scheme)}"

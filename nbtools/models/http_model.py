@@ -1,271 +1,282 @@
-"""Get one reply from an endpoint: build the request, retry, and learn what the server refuses."""
+"""A model behind an HTTP endpoint: send the request, retry, and learn what the server refuses.
+
+After a failed attempt, the first of these that applies is done, and the request goes again:
+
+1. The server wants a key, and the user types one.
+2. The server names something in the request that `remedies` can leave out. That becomes a quirk
+   of this endpoint for the rest of the chat.
+3. The server refuses earlier reasoning, which is then left out.
+4. The server refuses a forced choice, so the model is told in words to call.
+5. The failure may pass, and retries are left.
+"""
+
+from __future__ import annotations
 
 import contextlib
+import dataclasses
 import random
 import threading
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nbtools import keys
 from nbtools.errors import AuthError, RequestError
-from nbtools.models import credentials, remedies
-from nbtools.models.credentials import Credentials
+from nbtools.models import advice, credentials, redaction, remedies
+from nbtools.models.bodies import BodyWriter
+from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
-from nbtools.models.throttle import Throttle
-from nbtools.protocols import jsontext
-from nbtools.protocols.base import Quirk, demand, forces, names_tool
-from nbtools.protocols.history import Target, Transcript
-from nbtools.record.exchange import Exchange
-from nbtools.record import Json, Round, Setup, Turn
-from nbtools.running.threads import Home
+from nbtools.models.model import KEPT_REPLY_BYTES, Context, Model, Report
+from nbtools.protocols.base import Quirk, demand, forces
+from nbtools.record import Reply, Round
+from nbtools.record.exchange import Exchange, Response
+from nbtools.stopping.token import CancelToken
 from nbtools.util import urls
 from nbtools.util.text import one_line
 
 if TYPE_CHECKING:
-    from nbtools.models.local import LocalServer
+    from nbtools.models.connections import Pool
+    from nbtools.models.transport import Post
 
 # Past this, waiting would look like a hang, so the user is told instead.
-MAX_WAIT = 120.0
+MAX_WAIT_SECONDS = 120.0
+_FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 8
 
-
-class Link:
-    """What a chat keeps about one endpoint from turn to turn."""
-
-    def __init__(self, endpoint: Endpoint, given: Credentials) -> None:
-        self.endpoint = endpoint
-        self.access = given
-        self.quirks = endpoint.quirks
-        self.spoiled: weakref.WeakSet[Round] = weakref.WeakSet()
-        """Rounds whose reasoning the server would not take back."""
-        self.transcript: Transcript | None = None
-        self.head = b""
-        self.prompting = threading.Lock()
-
-    def ready(self, report: Callable[[str, bool], None]) -> "LocalServer | None":
-        """Start the local model, if this is one and it is not running."""
-        if self.endpoint.url:
-            return None
-        from nbtools.models import local
-
-        server = local.serve(self.endpoint.model, report)
-        report("", True)
-        keys.remember(server.key)
-        return server
-
-
-@dataclass(frozen=True, repr=False)
-class Sending:
-    """How requests are sent, and how the user is reached meanwhile."""
-
-    stream: bool
-    retries: int
-    timeout: float | None
-    extra_body: Json
-    ask_key: Callable[[str], str | None]
-    report: Callable[[str, bool], None]
-    throttle: Throttle | None = None
-
-
-class Remote:
-    """The model behind a link, for the length of one turn."""
-
-    def __init__(self, link: Link, sending: Sending, turns: list[Turn], home: Home) -> None:
-        self._link = link
-        self._sending = sending
-        self._turns = turns
-        self._home = home
-        self._heads: dict[object, bytes] = {}
-        self._transcript = link.transcript
-        self._stale = False
-
-    def reply(self, round: Round) -> None:
-        endpoint = self._link.endpoint
-        round.model, round.host = endpoint.model, endpoint.host
-        round.protocol, round.origin = endpoint.protocol.name, endpoint.origin
-        forced = forces(round.choice)
-        if forced and "no_forcing" in self._link.quirks:
-            forced = self._unforce(round)
-        tried: set[Quirk] = set()
-        failures = 0
-        while error := self._attempt(round, forced):
-            refused = f"{error.status or 'Failed'}: {one_line(error.message, 160).rstrip('.')}."
-            if change := self._adapt(error, round, tried):
-                round.retries.append(f"{refused} Retried: {change}.")
-            elif forced and (remedies.blames_choice(error) or _unexplained(error)):
-                if remedies.blames_choice(error):
-                    self._link.quirks |= {"no_forcing"}
-                round.retries.append(f"{refused} Retried without forcing.")
-                forced = self._unforce(round)
-            elif (
-                error.transient
-                and failures < self._sending.retries
-                and (error.wait or 0) <= MAX_WAIT
-            ):
-                backoff = min(0.5 * 2**failures, 8) * _jitter.uniform(0.75, 1)
-                wait = backoff if error.wait is None else error.wait
-                round.retries.append(f"{refused} Retried after {wait:.1f} s.")
-                throttle = self._sending.throttle
-                if not (error.status == 429 and throttle and throttle.slow(wait)):
-                    failures += 1
-                self._home.sleep(wait)
-            else:
-                raise self._explained(error, round)
-        self._link.transcript = self._transcript
-
-    def _attempt(self, round: Round, forced: bool) -> RequestError | None:
-        from nbtools.models import transport
-
-        link, sending, turn = self._link, self._sending, self._turns[-1]
-        url, key, variable = self._reach(round)
-        headers = credentials.headers(link.endpoint, key, variable, link.access.headers)
-        transcript = self._follow(turn.setup, round)
-        tail = transcript.tail(round.instruction)
-        round.prefix, round.blind = transcript.prefix(tail), "no_images" in link.quirks
-        choice = round.choice if forced or round.choice == "none" else "auto"
-        secrets = [key, *urls.secrets(url, link.access.headers)]
-        wire = round.wire = Exchange(
-            url, credentials.hidden(headers, key), variable, secrets,
-            self._head(turn.setup, choice), transcript.parts, len(transcript.parts), tail,
-        )  # fmt: skip
-        draft = round.draft = link.endpoint.protocol.draft()
-        draft.slots.offered = {tool.name for tool in turn.setup.tools}
-        round.first_token = None
-
-        def on_token() -> None:
-            round.first_token = turn.clock()
-
-        try:
-            with (
-                sending.throttle.slot(self._home) if sending.throttle else contextlib.nullcontext()
-            ):
-                transport.post(
-                    wire, headers, draft, timeout=sending.timeout, home=self._home,
-                    keep_alive="no_keep_alive" not in link.quirks, on_token=on_token,
-                )  # fmt: skip
-            try:
-                draft.finish(round)
-            except transport.MALFORMED as error:
-                return transport.unreadable(error, wire)
-        except RequestError as error:
-            error.message = keys.hide(error.message, secrets)
-            return error
-        finally:
-            if round.stop is None and any(so_far := draft.so_far()):
-                round.text, round.reasoning = so_far
-            round.scripted = any(
-                n.lower() == b"x-nbtools-scripted" for n, _ in wire.received_headers
-            )
-            round.draft = None
-        return None
-
-    def _reach(self, round: Round) -> tuple[str, str, str]:
-        """The URL, the key and the key's variable."""
-        endpoint, given = self._link.endpoint, self._link.access
-        if server := self._link.ready(self._sending.report):
-            round.model = server.model
-            return server.url + endpoint.protocol.path, server.key, "API_KEY"
-        key, variable = given.find(endpoint)
-        if not key and given.expects_key(endpoint) and not (key := self._prompt(variable)):
-            raise AuthError(
-                f"There is no key for {endpoint.host}. Set {variable}, or pass api_key=."
-            )
-        return endpoint.url, key, variable
-
-    def _prompt(self, variable: str) -> str:
-        link = self._link
-        named = "" if variable == "API_KEY" else f" ({variable} is not set)"
-        with link.prompting:
-            if not link.access.prompted:
-                prompt = f"API key for {link.endpoint.host}{named}: "
-                answer = self._home.call(lambda: self._sending.ask_key(prompt))
-                link.access.prompted = credentials.cleaned(answer or "")
-            return link.access.prompted
-
-    def _follow(self, setup: Setup, round: Round) -> Transcript:
-        link, old = self._link, self._transcript
-        link.transcript = None  # until the reply has come: an Interrupt may leave it half written
-        protocol = link.endpoint.protocol
-        tools = setup.tools if protocol.binds_reasoning else ()
-        target = Target(protocol, link.endpoint.origin, link.quirks, setup.system, tools)
-        if old is None or self._stale or old.target != target or not old.leads_to(self._turns):
-            old = self._transcript = Transcript(target, link.spoiled, old.parts if old else ())
-            self._stale = False
-        old.follow(self._turns, until=round)
-        return old
-
-    def _head(self, setup: Setup, choice: str) -> bytes:
-        link, stream = self._link, self._sending.stream
-        if (key := (choice, link.quirks)) not in self._heads:
-            protocol = link.endpoint.protocol
-            if names_tool(choice) and "no_named_choice" in link.quirks:
-                setup = replace(setup, tools=tuple(t for t in setup.tools if t.name == choice))
-                choice = "required"
-            elif choice == "none" and "no_named_choice" in link.quirks:
-                setup = replace(setup, tools=())  # Or the model would write its call as text.
-            body = {"model": link.endpoint.model, "stream": stream}
-            body |= protocol.options(setup, choice, stream, link.quirks)
-            if choice == "auto" or not setup.tools:
-                del body["tool_choice"]
-            body["tools"] = [protocol.tool(tool) for tool in setup.tools] or None
-            body |= self._sending.extra_body
-            sent = {name: value for name, value in body.items() if value is not None}
-            head = jsontext.write(sent)[:-1] + f',"{protocol.history_key}":['.encode()
-            # Turns that send the same head share one copy of it.
-            self._heads[key] = link.head = link.head if head == link.head else head
-        return self._heads[key]
-
-    def _adapt(self, error: RequestError, round: Round, tried: set[Quirk]) -> str:
-        """Change what the server objected to, and say what changed."""
-        link, wire = self._link, round.wire
-        if isinstance(error, AuthError):
-            if not wire.secrets[0] and link.endpoint.url and self._prompt(wire.variable):
-                return "with the key"
-            link.access.prompted = ""  # A mistyped key is asked for again next time.
-            return ""
-        if remedies.blames_choice(error):
-            return ""
-        if remedy := remedies.remedy_for(error, wire.body(), round.protocol, tried):
-            tried.add(remedy.quirk)
-            link.quirks = (
-                link.quirks | {remedy.quirk} if remedy.on else link.quirks - {remedy.quirk}
-            )
-            if remedy.quirk == "no_reasoning_back":
-                link.quirks -= {"needs_reasoning"}
-            return remedy.note
-        if remedies.blames_reasoning(error) and self._transcript and self._transcript.has_native:
-            link.spoiled.update(r for turn in self._turns for r in turn.rounds if r is not round)
-            self._stale = True
-            return "earlier reasoning is left out"
-        return ""
-
-    def _unforce(self, round: Round) -> bool:
-        if demand(round.choice) not in round.instruction:
-            round.instruction = f"{round.instruction} {demand(round.choice)}".lstrip()
-        round.notes.append(
-            "The server refuses a forced choice, so the model was told to call instead."
-        )
-        return False
-
-    def _explained(self, error: RequestError, round: Round) -> RequestError:
-        wire: Exchange = round.wire
-        fix = remedies.fix_for(
-            error, round.model, wire.shown_url, wire.variable, bool(wire.secrets[0])
-        )
-        source = f"{round.host} answered {error.status}" if error.status else round.host
-        # A fresh exception: the old one's arguments and traceback may hold a key.
-        final = type(error)(
-            error.message, status=error.status, code=error.code,
-            transient=error.transient, wait=error.wait,
-        )  # fmt: skip
-        final.args = (f"{source}: {error.message}\n{fix}".strip(),)
-        return final
-
-
-# Its own generator, so that a retry leaves the user's seeded one as it was.
+# A generator of its own, so that a retry leaves the user's seeded one as it was.
 _jitter = random.Random()
 
 
-def _unexplained(error: RequestError) -> bool:
-    return type(error) is RequestError and error.status == 400 and not error.transient
+@dataclass(frozen=True, repr=False)
+class Address:
+    """Where an attempt goes, and with which key."""
+
+    url: str
+    key: Key
+    model: str
+
+
+class HttpModel(Model):
+    """One endpoint, with all that a chat keeps about it from turn to turn."""
+
+    def __init__(self, endpoint: Endpoint, given: Credentials) -> None:
+        self.endpoint = endpoint
+        self.credentials = given
+        self.quirks = endpoint.quirks
+        self.spoiled: weakref.WeakSet[Round] = weakref.WeakSet()
+        """Rounds whose reasoning the server would not take back."""
+        self.pool: Pool | None = None
+        """Holding it keeps its connections open."""
+        self._writers: weakref.WeakKeyDictionary[Context, BodyWriter] = weakref.WeakKeyDictionary()
+        self._last_writer: BodyWriter | None = None
+        self._prompting = threading.Lock()
+
+    def prepare(self, report: Report, token: CancelToken) -> str:
+        if not self.endpoint.is_local:
+            return ""
+        return self._local_address(report, token).model
+
+    def reply(self, context: Context) -> Reply:
+        if context not in self._writers:
+            self._writers[context] = BodyWriter(self.endpoint, context, self._last_writer)
+        writer = self._writers[context]
+        reply = _Request(self, context, writer).send()
+        self._last_writer = writer
+        return reply
+
+    def address(self, context: Context) -> Address:
+        endpoint = self.endpoint
+        if endpoint.is_local:
+            return self._local_address(context.report, context.token)
+        key = self.credentials.find_key(endpoint)
+        if not key.value and self.credentials.expects_key(endpoint):
+            key = Key(self.prompt_for_key(key.variable, context), key.variable)
+            if not key.value:
+                raise AuthError(
+                    f"There is no key for {endpoint.host}. Set {key.variable}, or pass api_key=."
+                )
+        return Address(endpoint.url, key, endpoint.model)
+
+    def prompt_for_key(self, variable: str, context: Context) -> str:
+        """Ask the user, unless another row of a map just has."""
+        unset = "" if variable == NO_VARIABLE else f" ({variable} is not set)"
+        with self._prompting:
+            if not self.credentials.prompted:
+                answer = context.ask_key(f"API key for {self.endpoint.host}{unset}: ")
+                self.credentials.prompted = credentials.cleaned(answer or "")
+            return self.credentials.prompted
+
+    def _local_address(self, report: Report, token: CancelToken) -> Address:
+        """This starts the local model's server, if it is not running."""
+        from nbtools.models import local
+
+        server = local.serve(self.endpoint.model, report, token)
+        report("", True)
+        keys.remember(server.key)
+        return Address(server.url + self.endpoint.protocol.path, Key(server.key), server.model)
+
+
+class _Request:
+    """One round's request, through all of its attempts."""
+
+    def __init__(self, model: HttpModel, context: Context, writer: BodyWriter) -> None:
+        self._model = model
+        self._context = context
+        self._recorder = context.recorder
+        self._writer = writer
+        self._round = context.recorder.round
+        self._choice = self._round.choice
+        """The choice as it is sent, which is auto once the server has refused to force."""
+        self._tried: set[Quirk] = set()
+        self._failures = 0
+
+    def send(self) -> Reply:
+        self._announce(self._model.endpoint.model)
+        if forces(self._choice) and "no_forcing" in self._model.quirks:
+            self._stop_forcing()
+        while True:
+            address = self._model.address(self._context)
+            outcome = self._attempt(address)
+            if isinstance(outcome, Reply):
+                return outcome
+            self._recover(outcome, address)
+
+    def _announce(self, model: str) -> None:
+        endpoint = self._model.endpoint
+        if model != self._round.model:
+            self._recorder.round_addressed(
+                model, endpoint.host, endpoint.protocol.name, endpoint.origin
+            )
+
+    # One attempt
+
+    def _attempt(self, address: Address) -> Reply | RequestError:
+        """A failure is returned, as a raised one would carry a traceback that holds the key."""
+        from nbtools.models import connections, transport
+
+        model, context = self._model, self._context
+        self._announce(address.model)
+        quirks = model.quirks
+        headers = model.credentials.headers_for(model.endpoint, address.key)
+        secrets = self._secrets(address)
+        body = self._writer.write(self._choice, quirks, model.spoiled)
+        exchange = Exchange(
+            redaction.url(address.url, secrets),
+            redaction.request_headers(headers, address.key),
+            address.key.variable,
+            body.shown,
+        )
+        draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
+        self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks)
+
+        model.pool = connections.pool_for(address.url)
+        post = transport.Post(
+            address.url, headers, body.sent, draft, context.settings.timeout, context.token
+        )
+        outcome = None
+        try:
+            with self._slot():
+                keep_alive = "no_keep_alive" not in quirks
+                outcome = post.send(model.pool, keep_alive, self._recorder.draft_grew)
+        except RequestError as error:
+            outcome = error
+        finally:
+            self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
+        if isinstance(outcome, RequestError):
+            outcome.message = keys.hide(outcome.message, secrets)
+        return outcome
+
+    def _secrets(self, address: Address) -> list[str]:
+        """All that this server is given, and so might repeat."""
+        given = urls.secrets(address.url, self._model.credentials.headers)
+        return [address.key.value, *given, *self._writer.secrets]
+
+    def _slot(self) -> contextlib.AbstractContextManager[None]:
+        if self._context.throttle is None:
+            return contextlib.nullcontext()
+        return self._context.throttle.slot(self._context.token)
+
+    def _record_response(
+        self, exchange: Exchange, post: Post, secrets: list[str], good: bool
+    ) -> None:
+        kept = self._context.kept_reply_bytes if good else KEPT_REPLY_BYTES
+        # Keys are hidden before the cut, which could otherwise leave half of one.
+        hidden = keys.hide_bytes(bytes(post.received), secrets)
+        more = max(len(hidden) - kept, 0) + post.size - len(post.received)
+        headers = redaction.response_headers(post.response_headers, secrets)
+        response = Response(post.status, headers, hidden[:kept], more)
+        scripted = "x-nbtools-scripted" in dict(headers)
+        self._recorder.response_ended(dataclasses.replace(exchange, response=response), scripted)
+
+    # After a failure
+
+    def _recover(self, error: RequestError, address: Address) -> None:
+        """Get ready for another attempt, or raise the error with its fix."""
+        refusal = f"{error.status or 'Failed'}: {one_line(error.message, 160).rstrip('.')}."
+        change = self._adapt(error, address)
+        if change:
+            self._recorder.request_retried(f"{refusal} Retried: {change}.")
+        elif forces(self._choice) and remedies.may_blame_choice(error):
+            if remedies.blames_choice(error):
+                self._model.quirks |= {"no_forcing"}
+            self._recorder.request_retried(f"{refusal} Retried without forcing.")
+            self._stop_forcing()
+        elif self._may_wait_for(error):
+            self._back_off(error, refusal)
+        else:
+            shown_url = redaction.url(address.url, self._secrets(address))
+            raise advice.explained(error, self._round, shown_url, address.key)
+
+    def _adapt(self, error: RequestError, address: Address) -> str:
+        """Change what the server objected to. Returns what changed, in words."""
+        model = self._model
+        if isinstance(error, AuthError):
+            return self._find_a_key(address)
+        if remedies.blames_choice(error):
+            return ""
+        exchange = self._round.live.exchange
+        assert exchange is not None
+        sent = exchange.body.joined()
+        remedy = remedies.remedy_for(error, sent, self._round.protocol, self._tried)
+        if remedy:
+            self._tried.add(remedy.quirk)
+            model.quirks = remedy.applied_to(model.quirks)
+            return remedy.note
+        if remedies.blames_reasoning(error) and self._writer.has_native:
+            model.spoiled.update(self._writer.earlier_rounds)
+            self._writer.start_over()
+            return "earlier reasoning is left out"
+        return ""
+
+    def _find_a_key(self, address: Address) -> str:
+        model = self._model
+        if not address.key.value and model.prompt_for_key(address.key.variable, self._context):
+            return "with the key"
+        model.credentials.prompted = ""  # A mistyped key is asked for again next time.
+        return ""
+
+    def _stop_forcing(self) -> None:
+        instruction = self._round.instruction
+        if demand(self._choice) not in instruction:
+            instruction = f"{instruction} {demand(self._choice)}".lstrip()
+        note = "The server refuses a forced choice, so the model was told to call instead."
+        self._recorder.round_noted(note, instruction)
+        self._choice = "auto"
+
+    def _may_wait_for(self, error: RequestError) -> bool:
+        if not error.transient or self._failures >= self._context.settings.retries:
+            return False
+        return error.wait is None or error.wait <= MAX_WAIT_SECONDS
+
+    def _back_off(self, error: RequestError, refusal: str) -> None:
+        seconds = error.wait
+        if seconds is None:
+            doubled = _FIRST_BACKOFF_SECONDS * 2**self._failures
+            seconds = min(doubled, _LONGEST_BACKOFF_SECONDS) * _jitter.uniform(0.75, 1)
+        self._recorder.request_retried(f"{refusal} Retried after {seconds:.1f} s.")
+        throttle = self._context.throttle
+        # A rate limit that the batch's own pace brought on costs the row no retry.
+        self_inflicted = error.status == 429 and throttle is not None and throttle.slow(seconds)
+        if not self_inflicted:
+            self._failures += 1
+        self._context.token.sleep(seconds)

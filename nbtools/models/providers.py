@@ -8,14 +8,18 @@ from nbtools.protocols.base import Quirk
 
 @dataclass(frozen=True)
 class Provider:
+    """A service, or a kind of local server, and what is known of it in advance."""
+
     name: str
     base: str
+    """Its usual base URL. It is empty where each customer has their own."""
     keys: tuple[str, ...] = ()
     """The variables that may hold its key, best first."""
     quirks: tuple[Quirk, ...] = ()
     protocol: str = "chat"
     needs_key: bool = True
     variable: str = ""
+    """The variable that moves it, where that is not NAME_BASE_URL."""
 
     @property
     def base_variable(self) -> str:
@@ -23,6 +27,7 @@ class Provider:
 
     @property
     def moved_to(self) -> str:
+        """The base URL that the environment gives it, if any."""
         return os.environ.get(self.base_variable, "").strip()
 
 
@@ -64,4 +69,4 @@ PROVIDERS = {
     ]
 }  # fmt: skip
 
-KEY_VARIABLES = tuple({name: None for p in PROVIDERS.values() for name in p.keys})
+KEY_VARIABLES = {variable for provider in PROVIDERS.values() for variable in provider.keys}

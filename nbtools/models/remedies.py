@@ -1,10 +1,10 @@
-"""What to do about a failure: change the request, or tell the user the fix."""
+"""What a refusal says of the request, and the change that may get it accepted."""
 
 import re
 from dataclasses import dataclass
 
-from nbtools.errors import AuthError, ContextError, NotFoundError, QuotaError, RequestError
-from nbtools.protocols.base import Quirk
+from nbtools.errors import ContextError, QuotaError, RequestError
+from nbtools.protocols.base import Quirk, Quirks
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,22 @@ class Remedy:
     sent: str
     quirk: Quirk
     note: str
+    """What changed, for the user."""
     on: bool = True
     protocol: str = ""
+    """The one protocol to which it applies, if not all."""
+
+    def fits(self, error: RequestError, body: bytes, protocol: str) -> bool:
+        if self.protocol not in ("", protocol) or not re.search(self.complaint, words(error)):
+            return False
+        return bool(re.search(self.sent.encode(), body))
+
+    def applied_to(self, quirks: Quirks) -> Quirks:
+        if not self.on:
+            return quirks - {self.quirk}
+        if self.quirk == "no_reasoning_back":
+            quirks -= {"needs_reasoning"}  # The two contradict each other.
+        return quirks | {self.quirk}
 
 
 _REMEDIES = [
@@ -56,27 +70,27 @@ _CHOICE = re.compile(r"tool.?choice")
 
 
 def words(error: RequestError) -> str:
+    """All that the server said, in lower case."""
     return f"{error.code} {error.message}".lower()
 
 
 def remedy_for(error: RequestError, body: bytes, protocol: str, tried: set[Quirk]) -> Remedy | None:
-    # A rate limit may well mention images or max_tokens. llama.cpp refuses images with a 500,
-    # and OpenRouter with a 404.
-    if error.status not in (400, 404, 415, 422, 500) or isinstance(
-        error, QuotaError | ContextError
-    ):
-        return None
-    if error.status == 500 and "support" not in words(error):
+    if not _is_about_the_request(error):
         return None
     for remedy in _REMEDIES:
-        if (
-            remedy.quirk not in tried
-            and remedy.protocol in ("", protocol)
-            and re.search(remedy.complaint, words(error))
-            and re.search(remedy.sent.encode(), body)
-        ):
+        if remedy.quirk not in tried and remedy.fits(error, body, protocol):
             return remedy
     return None
+
+
+def _is_about_the_request(error: RequestError) -> bool:
+    """A rate limit may well mention images or max_tokens, so the words alone do not tell."""
+    if isinstance(error, QuotaError | ContextError):
+        return False
+    if error.status == 500:
+        return "support" in words(error)  # This is how llama.cpp refuses images.
+    # OpenRouter refuses them with a 404.
+    return error.status in (400, 404, 415, 422)
 
 
 def blames_reasoning(error: RequestError) -> bool:
@@ -88,38 +102,7 @@ def blames_choice(error: RequestError) -> bool:
     return error.status in (400, 404, 422) and bool(_CHOICE.search(words(error)))
 
 
-def fix_for(error: RequestError, model: str, url: str, variable: str, had_key: bool) -> str:
-    source = "api_key= or --key-env NAME" if variable == "API_KEY" else variable
-    match error:
-        case AuthError():
-            return (
-                f"Check the key in {source}."
-                if had_key
-                else f"No key was sent; give one in {source}."
-            )
-        case QuotaError():
-            return "Add credit or raise the limit with the provider, or choose another model."
-        case ContextError():
-            return "Start afresh with %%ask --new or chat.reset(), or choose a larger model."
-        case NotFoundError() if "model" in words(error):
-            return f"Check the model's name, {model}."
-        case NotFoundError():
-            return f"Check the base URL and the protocol: the request went to {url}."
-        case RequestError(code="certificate"):
-            return "Set SSL_CERT_FILE to the certificate of the authority that signed the server's."
-        case RequestError(code="connect"):
-            return "Check the base URL, that the server is running, and any proxy variables."
-        case RequestError(code="silent"):
-            return "Ask again, or raise timeout."
-        case RequestError(status=403):
-            return f"Check that the key in {source} may use this model from here."
-        case RequestError(transient=True):
-            return (
-                f"Ask again in {error.wait:,.0f} s."
-                if error.wait and error.wait > 1
-                else "Ask again."
-            )
-    if "/v1/responses" in error.message:
-        return "Use --protocol responses."
-    named = re.search(r"temperature|max_tokens|effort", words(error))
-    return f"Change or unset {named[0]}." if named else ""
+def may_blame_choice(error: RequestError) -> bool:
+    """Some servers refuse a forced choice with a 400 that gives no reason."""
+    unexplained = type(error) is RequestError and error.status == 400 and not error.transient
+    return unexplained or blames_choice(error)

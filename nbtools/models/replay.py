@@ -1,19 +1,14 @@
 """Serve a notebook's saved replies, for as long as the requests are the same as they were."""
 
-import copy
-import dataclasses
-import difflib
-import json
 from collections.abc import Callable, Mapping
 
 from nbtools.errors import ReplayError
-from nbtools.record import Call, Round, Setup, Turn
-from nbtools.util.text import clip, printable
+from nbtools.models import differences
+from nbtools.models.model import Context, Model
+from nbtools.record import Call, Reply, ReplyPart, Round, Turn
+from nbtools.util.text import printable
 
-_COPIED = (
-    "instruction", "text", "reasoning", "usage", "model", "host", "protocol", "scripted", "blind",
-    "native", "origin", "prefix", "stop",
-)  # fmt: skip
+_NOT_REPLAYED = "Not replayed"
 
 
 class Recording:
@@ -21,7 +16,8 @@ class Recording:
 
     def __init__(self, cells: Mapping[Turn, str | None], live: bool) -> None:
         self.live = live
-        self.cells = cells
+        """Whether the model is asked where a request differs."""
+        self._cells = cells
         self._unused = dict.fromkeys(cells)
         self._by_question: dict[str, list[Turn]] = {}
         for turn in cells:
@@ -29,106 +25,78 @@ class Recording:
 
     def nearest(self, turn: Turn, cell: str | None) -> Turn | None:
         """The saved turn that `turn` repeats, or else the best one to show a difference from."""
-        candidates = self._by_question.get(turn.question) or [
-            saved for saved, owner in self.cells.items() if cell and owner == cell
-        ]
-        best = max(
-            candidates or list(self._unused)[:1],
-            key=lambda saved: (
-                (saved.history, saved.attached, _ordered(saved.setup))
-                == (turn.history, turn.attached, _ordered(turn.setup)),
-                cell is not None and self.cells[saved] == cell,
-                saved in self._unused,
-            ),
-            default=None,
-        )
-        if best:
+
+        def likeness(saved: Turn) -> tuple[bool, bool, bool]:
+            same_request = not differences.opens_differently(saved, turn)
+            same_cell = cell is not None and self._cells[saved] == cell
+            return same_request, same_cell, saved in self._unused
+
+        best = max(self._candidates(turn, cell), key=likeness, default=None)
+        if best is not None:
             self._unused.pop(best, None)
         return best
 
-
-class Replay:
-    """Stands in for the model during one turn. `model` takes over under `--live`."""
-
-    def __init__(
-        self, recording: Recording, turn: Turn, cell: str | None, model: Callable[[Round], None]
-    ) -> None:
-        self._turn = turn
-        self._saved = recording.nearest(turn, cell)
-        self._model = model if recording.live else None
-        self._left = False
-
-    def reply(self, round: Round) -> None:
-        if not self._left:
-            index = len(self._turn.rounds) - 1
-            if self._saved is None:
-                difference = "the notebook has no saved turn for this question"
-            elif not (difference := _difference(self._saved, self._turn, index)):
-                _restore(self._saved.rounds[index], round)
-                return
-            difference = printable(difference)
-            if self._model is None:
-                raise ReplayError(
-                    f"Not replayed: {difference}\nTo ask the model instead: %chat --replay --live"
-                )
-            round.notes.append(f"Not replayed, so the model was asked: {difference}")
-            self._left = True
-        assert self._model
-        self._model(round)
+    def _candidates(self, turn: Turn, cell: str | None) -> list[Turn]:
+        if turn.question in self._by_question:
+            return self._by_question[turn.question]
+        in_this_cell = [saved for saved, owner in self._cells.items() if cell and owner == cell]
+        return in_this_cell or list(self._unused)[:1]
 
 
-def _restore(saved: Round, round: Round) -> None:
-    round.calls = [
-        Call(
-            call.written_name, {} if call.problem else json.loads(call.written), id=call.id,
-            written_name=call.written_name, written=call.written, problem=call.problem,
-            native=call.native, ref=call.ref,
-        )
-        for call in saved.calls
-    ]  # fmt: skip
-    round.notes = [note for note in saved.notes if not note.startswith("Not replayed")]
-    round.replayed = True
-    for name in _COPIED:
-        setattr(round, name, copy.copy(getattr(saved, name)))
+class ReplayModel(Model):
+    """Stands in for the model during one cell's turn."""
+
+    def __init__(self, recording: Recording, cell: str | None, real: Callable[[], Model]) -> None:
+        """`real` is called only under `--live`, at the first difference. None may be chosen."""
+        self._recording = recording
+        self._cell = cell
+        self._real = real
+        self._saved: Turn | None = None
+        self._departed = False
+
+    def reply(self, context: Context) -> Reply:
+        if self._departed:
+            return self._real().reply(context)
+        recorder = context.recorder
+        index = len(recorder.turn.rounds) - 1
+        if index == 0:
+            self._saved = self._recording.nearest(recorder.turn, self._cell)
+        if self._saved is None:
+            return self._depart("the notebook has no saved turn for this question", context)
+        difference = differences.of_round(self._saved, recorder.turn, index)
+        if difference:
+            return self._depart(printable(difference), context)
+        saved = self._saved.rounds[index]
+        recorder.round_replayed(saved)
+        return _reply_of(saved)
+
+    def _depart(self, difference: str, context: Context) -> Reply:
+        if not self._recording.live:
+            raise ReplayError(
+                f"{_NOT_REPLAYED}: {difference}\nTo ask the model instead: %chat --replay --live"
+            )
+        context.recorder.round_noted(f"{_NOT_REPLAYED}, so the model was asked: {difference}")
+        self._departed = True
+        return self._real().reply(context)
 
 
-def _difference(saved: Turn, turn: Turn, index: int) -> str:
-    """How the request of round `index` differs from the saved one. Earlier rounds were the same."""
-    if index == 0:
-        if saved.prompt != turn.prompt:
-            return _changed("the question", saved.prompt, turn.prompt)
-        if _ordered(saved.setup) != _ordered(turn.setup):
-            return _changed("the tools or settings", _spelled(saved.setup), _spelled(turn.setup))
-        if saved.history != turn.history:
-            return "the turns before this one are not those that the saved reply followed"
-    if index >= len(saved.rounds) or saved.rounds[index].stop is None:
-        return f"the saved turn has no reply for round {index + 1} (it ended as {saved.status})"
-    was, now = saved.rounds[index], turn.rounds[index]
-    if index:
-        for old, new in zip(
-            saved.rounds[index - 1].calls, turn.rounds[index - 1].calls, strict=True
-        ):
-            if (old.content, old.status == "ok") != (new.content, new.status == "ok"):
-                return _changed(f"the result of {new.name}", old.content, new.content)
-            if len(old.images) != len(new.images) or (old.images != new.images and not was.blind):
-                return f"the image from {new.name} changed"
-    if was.choice != now.choice:
-        return _changed("the tool choice or max_rounds", was.choice, now.choice)
-    if not was.instruction.startswith(now.instruction):
-        return _changed("max_rounds", was.instruction, now.instruction)
-    return ""
+def _reply_of(saved: Round) -> Reply:
+    assert saved.stop is not None
+    notes = [note for note in saved.notes if not note.startswith(_NOT_REPLAYED)]
+    parts = [_as_it_came(part) for part in saved.parts]
+    return Reply(parts, saved.stop, saved.usage, saved.native, notes)
 
 
-def _ordered(setup: Setup) -> Setup:
-    """The tools' order is that of their registration, which editing a cell changes."""
-    return dataclasses.replace(setup, tools=tuple(sorted(setup.tools, key=lambda tool: tool.name)))
-
-
-def _spelled(setup: Setup) -> str:
-    return json.dumps(dataclasses.asdict(_ordered(setup)), indent=1, ensure_ascii=False)
-
-
-def _changed(what: str, old: str, new: str) -> str:
-    lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=1, lineterm=""))
-    shown = "\n".join(line for line in lines[2:] if not line.startswith("@@"))
-    return f"{what} changed (- saved, + now)\n{clip(shown, 1500)}"
+def _as_it_came(part: ReplyPart) -> ReplyPart:
+    """A call without its result. It keeps `ref`, because the saved calls after it use that name."""
+    if not isinstance(part, Call):
+        return part
+    return Call(
+        part.written_name,
+        id=part.id,
+        written_name=part.written_name,
+        written=part.written,
+        problem=part.problem,
+        native=part.native,
+        ref=part.ref,
+    )

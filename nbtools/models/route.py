@@ -1,14 +1,15 @@
-"""Which model a chat talks to: the settings, their rules, and what is kept for each host."""
+"""Which model a chat talks to: what was chosen, what lasts through a change, and for which host."""
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from nbtools import protocols
 from nbtools.errors import ConfigError
 from nbtools.models import endpoint as endpoints
 from nbtools.models.credentials import Credentials
 from nbtools.models.endpoint import Endpoint
-from nbtools.models.http_model import Link
+from nbtools.models.http_model import HttpModel
 from nbtools.util.text import normalize
 
 NO_MODEL = (
@@ -18,16 +19,58 @@ NO_MODEL = (
 )
 
 
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """What the user has named. None is what they have not."""
+
+    model: str | None = None
+    base_url: str | None = None
+    protocol: str | None = None
+
+    def changed(self, model: str | None, base_url: str | None, protocol: str | None) -> "Selection":
+        """This selection with what is given, and without what that makes stale."""
+        model = self.model if model is None else model.strip()
+        base_url = self._next_base_url(model, base_url)
+        same_model = not self.model or model == self.model
+        if protocol is not None:
+            protocol = protocols.named(protocol).name
+        elif same_model and base_url == self.base_url:
+            protocol = self.protocol
+        return Selection(model, base_url, protocol)
+
+    def resolve(self) -> Endpoint | None:
+        """Without a model, a base URL is still checked, and still names the host of a key."""
+        if not self.model and not self.base_url:
+            return None
+        return endpoints.resolve(self.model or "model", self.base_url, self.protocol)
+
+    def _next_base_url(self, model: str | None, given: str | None) -> str | None:
+        if given is not None:
+            dropped = normalize(given).lower() in ("", "default")
+            return None if dropped else given.strip()
+        if not model or model == self.model:
+            return self.base_url
+        if endpoints.is_local(model):
+            return None
+        if self.base_url and endpoints.provider_named(model):
+            host = endpoints.resolve(model, self.base_url).host
+            raise ConfigError(
+                f"Is {model} a provider's own model, or a model at {host}? "
+                "Add `--base-url default` for the provider, or repeat the base URL."
+            )
+        return self.base_url
+
+
 class Route:
+    """A chat's selection, with the credentials of each host and the state of each endpoint."""
+
     def __init__(self) -> None:
-        self.model: str | None = None
-        self.base_url: str | None = None
-        self.protocol: str | None = None
+        self.selection = Selection()
         self.endpoint: Endpoint | None = None
-        self._access: dict[str, Credentials] = {}
+        self._credentials: dict[str, Credentials] = {}
         self._unbound: Credentials | None = None
         """A key that was given before there was a host to bind it to."""
-        self._links: dict[Endpoint, Link] = {}
+        self._models: dict[Endpoint, HttpModel] = {}
 
     def change(
         self,
@@ -39,59 +82,44 @@ class Route:
         headers: Mapping[str, str] | None = None,
     ) -> None:
         """Set what is given, or raise and change nothing."""
-        texts = {"model": model, "base_url": base_url, "protocol": protocol, "api_key": api_key}
-        for name, value in (texts | {"key_env": key_env}).items():
-            if not isinstance(value, str | None):
-                raise ConfigError(f"{name} must be text, not a {type(value).__name__}.")
-        model, base_url, protocol = self._merged(model, base_url, protocol)
-        # Without a model, a base URL is still checked, and still names the host of a key.
-        found = (
-            endpoints.resolve(model or "model", base_url, protocol) if model or base_url else None
+        _require_text(
+            model=model, base_url=base_url, protocol=protocol, api_key=api_key, key_env=key_env
         )
-        if api_key is not None or key_env is not None or headers is not None:
-            given = self._access.get(found.site) if found else self._unbound
+        selection = self.selection.changed(model, base_url, protocol)
+        endpoint = selection.resolve()
+        if (api_key, key_env, headers) != (None, None, None):
+            given = self._credentials.get(endpoint.site) if endpoint else self._unbound
             given = given or Credentials()
             given.give(api_key, key_env, headers)
             self._unbound = given
-        if found and self._unbound:
-            self._access[found.site], self._unbound = self._unbound, None
-        self.model, self.base_url, self.protocol = model, base_url, protocol
-        self.endpoint = found if model else None
+        if endpoint and self._unbound:
+            self._credentials[endpoint.site] = self._unbound
+            self._unbound = None
+        self.selection = selection
+        self.endpoint = endpoint if selection.model else None
 
-    def link(self, model: str | None = None) -> Link:
-        """The link for the chosen model, or for another one without choosing it."""
-        if model is None and self.endpoint is None:
-            if not (default := os.environ.get("NBTOOLS_MODEL", "").strip()):
-                raise ConfigError(NO_MODEL)
-            self.change(default)
-        endpoint = self.endpoint
-        if model is not None:
-            name, base_url, protocol = self._merged(model, None, None)
-            endpoint = endpoints.resolve(name or "", base_url, protocol)
-        assert endpoint
-        given = self._access.setdefault(endpoint.site, Credentials())
-        link = self._links.setdefault(endpoint, Link(endpoint, given))
-        link.access = given
-        return link
-
-    def _merged(
-        self, model: str | None, base_url: str | None, protocol: str | None
-    ) -> tuple[str | None, str | None, str | None]:
-        new_model = model is not None and model.strip() != self.model
-        if base_url is not None:
-            base_url = None if normalize(base_url).lower() in ("", "default") else base_url.strip()
-        elif new_model and model and endpoints.is_local(model):
-            base_url = None
+    def model(self, name: str | None = None) -> HttpModel:
+        """The chosen model, or another one without choosing it."""
+        if name is None:
+            endpoint = self._chosen_endpoint()
         else:
-            base_url = self.base_url
-            if base_url and new_model and model and endpoints.provider_named(model):
-                host = endpoints.resolve(model, base_url).host
-                raise ConfigError(
-                    f"Is {model.strip()} a provider's own model, or a model at {host}? "
-                    "Add `--base-url default` for the provider, or repeat the base URL."
-                )
-        if protocol is not None:
-            protocol = protocols.named(protocol).name
-        elif not (new_model and self.model) and base_url == self.base_url:
-            protocol = self.protocol
-        return model.strip() if model is not None else self.model, base_url, protocol
+            other = self.selection.changed(name, None, None)
+            endpoint = endpoints.resolve(name, other.base_url, other.protocol)
+        given = self._credentials.setdefault(endpoint.site, Credentials())
+        if endpoint not in self._models:
+            self._models[endpoint] = HttpModel(endpoint, given)
+        self._models[endpoint].credentials = given
+        return self._models[endpoint]
+
+    def _chosen_endpoint(self) -> Endpoint:
+        if self.endpoint is None:
+            self.change(os.environ.get("NBTOOLS_MODEL", "").strip() or None)
+        if self.endpoint is None:
+            raise ConfigError(NO_MODEL)
+        return self.endpoint
+
+
+def _require_text(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, str | None):
+            raise ConfigError(f"{name} must be text, not a {type(value).__name__}.")

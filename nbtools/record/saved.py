@@ -1,30 +1,56 @@
-"""A turn to and from its versioned JSON record. Loading one runs nothing."""
+"""A turn to and from its versioned record. Loading one runs nothing.
+
+docs/saved.md describes the format. To change it, raise `VERSION` and add a step to `migrations`.
+"""
 
 import dataclasses
 import functools
 import json
 import math
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import ValidationError, from_json, to_json
+from pydantic_core import ValidationError, from_json
 
 from nbtools import keys
 from nbtools.errors import RecordError
-from nbtools.record.turn import LOST, UNFINISHED, Json, Turn, new_id
+from nbtools.record import migrations
+from nbtools.record.parts import Citation, Document, Image, Reasoning, Text, Variable
+from nbtools.record.setup import Definition, Json, Setup
+from nbtools.record.turn import LOST, UNFINISHED, Alone, Call, Round, Shortening, Turn
+from nbtools.record.usage import Usage
+from nbtools.util.text import valid_unicode
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 MIME = "application/vnd.nbtools.turn+json"
-VERSION = 1
+VERSION = 2
+
+# Only what is named here is saved. A field that is at its default is left out.
+SAVED_FIELDS: dict[type, str] = {
+    Turn: "id chat parent history_digest imported parts setup rounds status error duration",
+    Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
+    Definition: "name description parameters",
+    Round: """purpose choice instruction shortening blind parts stop usage native origin prefix
+        model host protocol scripted replayed retries notes started first_token ended""",
+    Shortening: "stubbed_calls summarized_turns",
+    Usage: "input output cached cache_write reasoning",
+    Call: """type name id written_name written problem real_names native by_provider status
+        content images documents ref turns output summary traceback alone asked started ended""",
+    Alone: "cause reason",
+    Text: "type text citations",
+    Citation: "url title quote start end",
+    Reasoning: "type text",
+    Variable: "type name text",
+    Image: "type mime data",
+    Document: "type name mime data text",
+}
 
 
 def dump(turn: Turn) -> Json:
     # The turn is one string because JupyterLab's save sorts keys and rounds numbers.
-    text = to_json(_plain(turn), inf_nan_mode="null").decode()
-    return {"version": VERSION, "json": keys.hide(text)}
+    text = json.dumps(_plain(turn), ensure_ascii=False, separators=(",", ":"), default=str)
+    return {"version": VERSION, "json": keys.hide(valid_unicode(text))}
 
 
 def load(record: object) -> Turn:
@@ -34,45 +60,64 @@ def load(record: object) -> Turn:
                 f"the record has version {version} and this nbtools reads up to {VERSION}; "
                 "upgrade nbtools"
             )
-        case {"version": 1, "json": str(text)}:
-            return _checked(_parse(text))
+        case {"version": int(version), "json": str(text)} if version >= 1:
+            turn = _validated(_upgraded(text, version))
+            _check(turn)
+            _revive(turn)
+            return turn
     raise RecordError("the record is damaged: it needs a version and a json string")
 
 
-def _parse(text: str) -> Turn:
+def _plain(value: Any) -> Any:
+    """Records as dicts. Anything else, such as a schema, is JSON already."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    kind = type(value)
+    if kind not in SAVED_FIELDS:
+        return value
+    fields = {}
+    for name, default in _defaults(kind).items():
+        item = getattr(value, name)
+        if item != default:
+            fields[name] = _plain(item)
+    return fields
+
+
+@functools.cache
+def _defaults(kind: type) -> dict[str, object]:
+    """Each saved field, with the value at which it is left out."""
+    declared = {field.name: field for field in dataclasses.fields(kind)}
+    defaults: dict[str, object] = {}
+    for name in SAVED_FIELDS[kind].split():
+        field = declared[name]
+        if name == "type":
+            defaults[name] = dataclasses.MISSING
+        elif field.default_factory is not dataclasses.MISSING:
+            defaults[name] = field.default_factory()
+        else:
+            defaults[name] = field.default
+    return defaults
+
+
+def _upgraded(text: str, version: int) -> object:
+    # pydantic's own parser stops at 200 levels, and a reply may itself have nearly that many.
     try:
-        return _adapter().validate_json(text, strict=True)
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise RecordError(f"the record is damaged at json: {error}") from None
+    try:
+        return migrations.upgrade(fields, version)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise RecordError(f"the record is damaged: it is no turn of version {version}") from None
+
+
+def _validated(fields: object) -> Turn:
+    try:
+        return _adapter().validate_python(fields)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "json"
         raise RecordError(f"the record is damaged at {where}: {first['msg']}") from None
-
-
-def _checked(turn: Turn) -> Turn:
-    if not turn.chat or turn.status == "running":
-        raise RecordError("the record is damaged: it holds no finished turn")
-    if any(call.status in UNFINISHED or not call.content for call in turn.calls):
-        raise RecordError("the record is damaged: a call has no result")
-    if not all(call.problem or _is_object(call.written) for call in turn.calls):
-        raise RecordError("the record is damaged: a call's arguments are not a JSON object")
-    times = [turn.duration]
-    for round in turn.rounds:
-        times += (time or 0 for time in (round.started, round.first_token, round.ended))
-        times += (time or 0 for c in round.calls for time in (c.asked, c.started, c.ended))
-    if not all(map(math.isfinite, times)):
-        raise RecordError("the record is damaged: a time is not a number")
-    refs = [call.ref for call in turn.calls if call.ref]
-    turn.objects = dict.fromkeys(turn.variables + refs, LOST)
-    if answer := turn.answer:
-        turn.value = answer.arguments
-    return turn
-
-
-def _is_object(text: str) -> bool:
-    try:
-        return isinstance(from_json(text), dict)
-    except ValueError:
-        return False
 
 
 @functools.cache
@@ -82,58 +127,46 @@ def _adapter() -> "TypeAdapter[Turn]":
     return TypeAdapter(Turn)
 
 
-@functools.cache
-def _saved_fields(kind: type) -> list[tuple[str, object]]:
-    return [(field.name, field.default) for field in dataclasses.fields(kind) if field.init]
+def _check(turn: Turn) -> None:
+    """Refuse what no recorder would have written, and later requests could not be built from."""
+    if not turn.chat or turn.status == "running":
+        raise RecordError("the record is damaged: it holds no finished turn")
+    _check_times(turn.duration)
+    for round in turn.rounds:
+        _check_times(round.started, round.first_token, round.ended)
+    for call in turn.calls:
+        _check_call(call)
 
 
-def _plain(value: Any) -> Any:
-    """Dataclasses as dicts, without the fields that are at their default or live in memory."""
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if not hasattr(value, "__dataclass_fields__"):
-        return value
-    return {
-        name: _plain(item)
-        for name, default in _saved_fields(value.__class__)
-        if (item := getattr(value, name)) != default and (item != [] or default is None)
-    }
+def _check_call(call: Call) -> None:
+    if call.status in UNFINISHED or not call.content:
+        raise RecordError("the record is damaged: a call has no result")
+    if not call.problem and not _is_object(call.written):
+        raise RecordError("the record is damaged: a call's arguments are not a JSON object")
+    _check_times(call.asked, call.started, call.ended)
+    for inner in call.turns:
+        _check(inner)
 
 
-def write(path: str | os.PathLike[str], turns: list[Turn]) -> None:
-    """Replace the file in one step, so that a failure leaves the old one."""
-    target = Path(path).expanduser().resolve()
-    if target.suffix.lower() == ".ipynb":
-        raise RecordError(f"{target.name} would be a notebook; save the chat to a .json file.")
-    draft = target.with_name(f".{target.name}.{new_id()}")
+def _check_times(*times: float | None) -> None:
+    for time in times:
+        if time is not None and not math.isfinite(time):
+            raise RecordError("the record is damaged: a time is not a number")
+
+
+def _is_object(text: str) -> bool:
     try:
-        draft.write_bytes(to_json({"turns": [dump(turn) for turn in turns]}, indent=1))
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        raise RecordError(f"{path} cannot be written: {error.strerror}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+        return isinstance(from_json(text), dict)
+    except ValueError:
+        return False
 
 
-def read(path: str | os.PathLike[str]) -> list[Turn]:
-    match read_json(path):
-        case {"turns": list(records)}:
-            turns = []
-            for number, saved in enumerate(records, 1):
-                try:
-                    turns.append(load(saved))
-                except RecordError as error:
-                    raise RecordError(f"Turn {number} of {path}: {error}.") from None
-            return turns
-    raise RecordError(f"{path} is not a saved chat. For a notebook, use %chat --resume.")
-
-
-def read_json(path: str | os.PathLike[str]) -> object:
-    try:
-        return json.loads(Path(path).expanduser().read_bytes())
-    except OSError as error:
-        raise RecordError(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise RecordError(f"{path} is not valid JSON: {error}.") from None
+def _revive(turn: Turn) -> None:
+    """Fill in what stands for the objects of the kernel in which the turn ran."""
+    results = [call.ref for call in turn.calls if call.ref]
+    turn.live.objects = dict.fromkeys(turn.variables + results, LOST)
+    if turn.answer:
+        turn.live.value = turn.answer.arguments
+    for call in turn.calls:
+        for inner in call.turns:
+            _revive(inner)

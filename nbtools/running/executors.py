@@ -1,151 +1,219 @@
-"""Hand a call to an executor, and read what comes back.
+"""An executor as a place to run a call: a pool of threads or of processes, Dask, or any other.
 
-Process pools and Dask get the call as bytes, pickled by value: by reference, a forked worker
-would run the function as it was before the user's last edit, and any other would not find it.
+`OnExecutor` waits and cancels in the same way for all. A `_Backend` knows how one kind of executor
+takes a call and gives back its value.
 """
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import contextvars
-import inspect
-import io
-import itertools
-import marshal
+import functools
 import operator
 import pickle
-import traceback
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from types import CodeType
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 from nbtools.errors import ToolError
 from nbtools.record import new_id
 from nbtools.results import describe
-from nbtools.running.outcome import Outcome, WorkerError
-from nbtools.running.threads import spawn
-from nbtools.tools.tool import Tool
+from nbtools.running import portable
+from nbtools.running.places import Abandoned, OwnThread, Withdrawn
+from nbtools.running.tracebacks import WorkerError
+from nbtools.stopping import signals
+from nbtools.stopping.token import CancelToken, Stopped
 from nbtools.util.imports import is_instance
+from nbtools.util.threads import after_fork, settle, spawn
 
 Work = Callable[[], Any]
 
+_IGNORE_ON_A_POOL = (
+    "ProcessPoolExecutor(initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))"
+)
+_IGNORE_ON_DASK = (
+    'LocalCluster(preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"])'
+)
 
-class Submission:
-    def __init__(self, executor: Executor, name: str, work: Work) -> None:
-        pool = is_instance(executor, "concurrent.futures.process", "ProcessPoolExecutor")
-        dask = is_instance(executor, "distributed.cfexecutor", "ClientExecutor")
-        self._threads, self._pickled = type(executor) is ThreadPoolExecutor, pool or dask
-        self._standard = pool or isinstance(executor, ThreadPoolExecutor)
-        self.future: Future[Any]
-        submit: Any = executor.submit
-        if self._threads:
-            # The context routes what the tool prints to its call.
-            self.future = submit(contextvars.copy_context().run, _on_thread, work)
-        elif dask:
-            # Without a key of its own, a repeated call would get the earlier call's result.
-            self.future = submit(_portable(_dumps(work)), key=f"{name}-{new_id()}")
-        elif pool:
-            self.future = submit(operator.call, _Unpickled(_portable(_dumps(work))))
-        else:
-            self.future = submit(work)
 
-    @property
-    def never_ran(self) -> bool:
-        """Dask's futures accept a cancel though the task runs on, so only some are believed."""
-        return self._standard and self.future.cancelled()
+class OnExecutor:
+    """Runs one call on an executor."""
 
-    def cancel(self) -> None:
-        def ask() -> None:
-            with contextlib.suppress(Exception):
-                self.future.cancel()
+    def __init__(self, executor: Executor, name: str, token: CancelToken) -> None:
+        self._backend = _backend_for(executor, name)
+        self._token = token
 
-        if self._standard:
-            ask()
-        else:
-            spawn(ask)  # Dask waits for its scheduler's answer, and an Interrupt must not.
+    def pack(self, work: Work) -> Any:
+        """The call in the form that `run` takes."""
+        return self._backend.pack(work)
 
-    def result(self) -> Any:
-        if self.future.cancelled():
+    def run(self, packed: Any) -> Any:
+        # Even `submit` may block, or run the call itself.
+        future = OwnThread(self._token).run(lambda: self._submit(packed))
+        if not self._token.wait(future):
+            raise self._cancel(future)
+        if future.cancelled():
+            self._token.check()
             raise ToolError("The executor cancelled this call; it may have had effects.")
-        if (error := self.future.exception()) is not None:
-            # With our own wrappers, it is the executor that failed, and its frames say nothing.
-            raise error.with_traceback(None) if self._pickled else error
-        value = self.future.result()
-        if self._threads:
-            if value.error is not None:
-                raise value.error
-            return value.value
-        if not self._pickled:
-            return value
-        if isinstance(value, tuple):
-            raise WorkerError(*value)
-        value, unfinished = pickle.loads(value)
-        return describe.Unfinished(value, value) if unfinished else value
+        return self._backend.value_of(future)
+
+    def _submit(self, packed: Any) -> Future[Any]:
+        if self._token.cancelled:
+            raise Withdrawn
+        return self._backend.submit(packed)
+
+    def _cancel(self, future: Future[Any]) -> Stopped:
+        """Take the call back if it is still queued, and say what became of it."""
+        if not self._backend.honours_cancel:
+            # Dask waits for its scheduler's answer, and an Interrupt must not.
+            spawn(future.cancel)
+            return Abandoned()
+        return Withdrawn() if future.cancel() else Abandoned()
 
 
-def _on_thread(work: Work) -> Outcome:
-    try:
-        value = work()
-        return Outcome(
-            asyncio.run(value) if inspect.iscoroutine(value) else describe.drained(value)
-        )
-    except BaseException as error:  # Caught here, its traceback has none of the pool's frames.
-        return Outcome(error=error)
+class _Backend:
+    """Any executor. It gets the plain call, and its future holds the plain value."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.executor = executor
+        self.honours_cancel = isinstance(executor, ThreadPoolExecutor)
+        """Whether a future that accepts a cancel is sure never to run. Dask's are not."""
+
+    def pack(self, work: Work) -> Any:
+        return work
+
+    def submit(self, packed: Any) -> Future[Any]:
+        return self.executor.submit(packed)
+
+    def value_of(self, future: Future[Any]) -> Any:
+        return future.result()
 
 
-def _portable(call: bytes) -> Work:
-    """A nested function is pickled by value, so a worker needs no nbtools. It must use none."""
-    most = describe.MOST_ITEMS
+class _Threads(_Backend):
+    """A thread pool, on which a call's prints and inner chats still belong to it."""
 
-    def run() -> Any:
+    def submit(self, packed: Work) -> Future[Any]:
+        def run() -> Future[Any]:
+            # Caught here, an exception has none of the pool's frames in its traceback.
+            outcome: Future[Any] = Future()
+            settle(outcome, lambda: describe.drained(portable.finish(packed())))
+            return outcome
+
+        return self.executor.submit(contextvars.copy_context().run, run)
+
+    def value_of(self, future: Future[Any]) -> Any:
+        return future.result().result()
+
+
+class _Processes(_Backend):
+    """A process pool, whose workers get the call as bytes."""
+
+    how_to_survive = _IGNORE_ON_A_POOL
+
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
+        self.honours_cancel = True
+        _interrupts_when_well.setdefault(executor, _interrupts_so_far())
+
+    def pack(self, work: Work) -> Any:
+        from nbtools.running import packing
+
+        return packing.pack(work)
+
+    def submit(self, packed: bytes) -> Future[Any]:
+        from nbtools.running.packing import ByValue
+
+        run: Any = ByValue(portable.run)
+        _forking.workers = True
         try:
-            import cloudpickle  # type: ignore[import-untyped]
+            return self.executor.submit(operator.call, run, packed, describe.MOST_ITEMS)
+        except BrokenExecutor as error:
+            raise self.broken(error, "This call did not run.") from None
+        finally:
+            _forking.workers = False
 
-            value = pickle.loads(call)()
-            if inspect.iscoroutine(value):
-                value = asyncio.run(value)
-            if lazy := isinstance(value, Iterator):
-                value = list(itertools.islice(value, most + 1))
-            return cloudpickle.dumps((value, lazy and len(value) > most))
-        except BaseException as error:
-            ours = any(kind.__module__ == "nbtools.errors" for kind in type(error).__mro__)
-            line = str(error) if ours else "".join(traceback.format_exception_only(error))
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            return line.strip(), [(f.filename, f.lineno, f.name, f.line) for f in frames]
-
-    return run
-
-
-def _dumps(work: Work) -> bytes:
-    import cloudpickle
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: object) -> Any:
-            # The name of a decorated function holds a Tool, and with it the executor itself.
-            if isinstance(value, Tool):
-                return operator.getitem, ([value.fn], 0)
-            # cloudpickle drops a function's file name, by which a traceback finds the cell.
-            if isinstance(value, CodeType):
-                return marshal.loads, (marshal.dumps(value),)
-            return super().reducer_override(value)
-
-    try:
-        Pickler(buffer := io.BytesIO()).dump(work)
-    except Exception as error:
+    def value_of(self, future: Future[Any]) -> Any:
+        error = future.exception()
+        if error is not None:
+            # Our wrapper catches all that a tool raises, so it is the executor that failed.
+            raise self.broken(error, "This call may have had effects.")
+        match future.result():
+            case (portable.RETURNED, pickled, unfinished):
+                _interrupts_when_well[self.executor] = _interrupts_so_far()
+                value = pickle.loads(pickled)
+                return describe.Unfinished(value, value) if unfinished else value
+            case (portable.RAISED, line, frames):
+                raise WorkerError(line, frames)
+            case (portable.CHANGED, name):
+                raise ToolError(
+                    f"The call ran, but it changed {name}, of which another process has only a "
+                    "copy. The change is lost, so the result is not what a plain loop would give. "
+                    f"Keep {name} inside the function, or run this tool without an executor."
+                )
         raise ToolError(
-            f"The call cannot be sent to another process ({error}). "
-            "Open files, locks and connections inside the function."
-        ) from None
-    return buffer.getvalue()
+            "The worker died during this call, which may have had effects. It was not run again."
+        )
+
+    def broken(self, error: BaseException, fate: str) -> ToolError:
+        """Name the likely cause, since the pool's own error gives none."""
+        if _interrupts_when_well[self.executor] != _interrupts_so_far():
+            cause = "An Interrupt broke this executor: Jupyter sends it to the workers too."
+        else:
+            cause = f"{type(error).__name__}: {error}\nAn Interrupt in any cell can also do this."
+        return ToolError(
+            f"{cause} {fate} The user can make one that survives it with: {self.how_to_survive}"
+        )
 
 
-class _Unpickled:
-    """Gets a function past a pool's plain pickle: it arrives as the function itself."""
+class _Dask(_Processes):
+    """A Dask cluster, through `client.get_executor()`."""
 
-    def __init__(self, work: Work) -> None:
-        self._pickled = _dumps(work)
+    how_to_survive = _IGNORE_ON_DASK
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self._pickled,)
+    def __init__(self, executor: Executor, name: str) -> None:
+        super().__init__(executor)
+        self.honours_cancel = False
+        # Without a key of its own, a repeated call would get the earlier call's result.
+        self._key = f"{name}-{new_id()}"
+
+    def submit(self, packed: bytes) -> Future[Any]:
+        submit: Any = self.executor.submit
+        task = functools.partial(portable.run_once, packed, describe.MOST_ITEMS, self._key)
+        future: Future[Any] = submit(task, key=self._key)
+        return future
+
+
+def _backend_for(executor: Executor, name: str) -> _Backend:
+    if type(executor) is ThreadPoolExecutor:
+        return _Threads(executor)
+    if is_instance(executor, "concurrent.futures.process", "ProcessPoolExecutor"):
+        return _Processes(executor)
+    if is_instance(executor, "distributed.cfexecutor", "ClientExecutor"):
+        return _Dask(executor, name)
+    return _Backend(executor)
+
+
+_interrupts_when_well: weakref.WeakKeyDictionary[Executor, object] = weakref.WeakKeyDictionary()
+
+
+def _interrupts_so_far() -> object:
+    """Changes with each Interrupt that is known of: one in a turn, or one that ended a cell."""
+    last_error = getattr(sys, "last_value", None)
+    in_a_cell = id(last_error) if isinstance(last_error, KeyboardInterrupt) else None
+    return signals.interrupts, in_a_cell
+
+
+_forking = threading.local()
+
+
+def _reseed_numpy() -> None:
+    """Python reseeds its own generator in a fork. numpy does not, so workers would draw alike."""
+    if getattr(_forking, "workers", False):
+        with contextlib.suppress(KeyError):
+            sys.modules["numpy.random"].seed()
+
+
+after_fork(_reseed_numpy)

@@ -1,240 +1,241 @@
-"""One call's run: on its lane, within its time limit, with its output captured."""
+"""One call's run: in its place, within its time limit, with its output captured.
+
+A job is driven by a thread that runs none of the user's code and so cannot get stuck. It hands the
+work to a place, waits, and records how the call ended. A plain function takes one step, on the
+call's thread. A coroutine or an executor's task runs elsewhere, and its value then comes to the
+call's thread to be described.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import inspect
-import threading
-import time
-from collections.abc import AsyncIterator, Callable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Executor
+from typing import Any, TypeVar
 
-from nbtools.record import INTERRUPTED, NOT_STARTED, Call, Turn
+from nbtools.record import Alone, Call, call_results
+from nbtools.record.call_results import CallResult
+from nbtools.record.recorder import Recorder
 from nbtools.results import describe, images
 from nbtools.running import capture, outcome, overlap, queries
+from nbtools.running.caller import Caller
 from nbtools.running.outcome import Outcome
-from nbtools.running.threads import Home
-from nbtools.stopping.signals import Stopped, Stopper
+from nbtools.running.places import Abandoned, CallersThread, OwnThread, Withdrawn
+from nbtools.stopping import signals
+from nbtools.stopping.token import CancelToken, current_token
+from nbtools.stopping.watchdog import Watch
 from nbtools.tools.binding import Bound
 from nbtools.tools.tool import Tool
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
-    from nbtools.running.executors import Submission
-
 T = TypeVar("T")
 
-# How long a halted tool gets to end before it counts as possibly still running.
-GRACE = 0.05
+
+@dataclasses.dataclass(frozen=True)
+class ValidCall:
+    """A call that may run: its tool is known, and its arguments fit."""
+
+    call: Call
+    tool: Tool
+    bound: Bound
+    alone: Alone | None
 
 
 class Job:
-    def __init__(self, call: Call, tool: Tool, bound: Bound, turn: Turn, home: Home) -> None:
-        self.call = call
+    """Runs one call, at most once, and records a true result."""
+
+    def __init__(
+        self, valid: ValidCall, recorder: Recorder, caller: Caller, parent: CancelToken, sole: bool
+    ) -> None:
+        """`sole` says that no other call is in the same reply."""
+        self.call = valid.call
         self.outcome: Outcome | None = None
-        self.settled = threading.Event()
-        """It has ended, or has been halted."""
-        self._tool, self._bound, self._turn, self._home = tool, bound, turn, home
+        """Set if the call succeeded."""
+        self._tool = valid.tool
+        self._bound = valid.bound
+        self._alone = valid.alone
+        self._work = functools.partial(valid.tool.fn, *valid.bound.args, **valid.bound.kwargs)
+        self._recorder = recorder
+        self._caller = caller
+        self._token = CancelToken(parent)
         self._sink = capture.Sink()
-        self._stopper = Stopper()
-        self._lock = threading.RLock()
-        self._verdict: Literal["timeout", "interrupted"] | None = None
-        self._future: Future[Any] | None = None
-        self._submission: Submission | None = None
-        self._woken = threading.Event()
-        self._timer: threading.Timer | None = None
-        self._busy: set[str] = set()
-        """The places where the user's code is running now."""
-        self._before: list[Any] = []
-        self._connections: list[Any] = []
+        self._timeout: Watch | None = None
+        self._earlier_figures: list[Any] | None = None
+        self._thread: CallersThread | OwnThread = OwnThread(self._token)
+        # With nothing to overlap, a call stops more surely on the main thread, and can be debugged.
+        if valid.alone or (sole and caller.stops_promptly(timed=valid.tool.timeout is not None)):
+            self._thread = CallersThread(caller, self._token)
 
-    def run(self, on_worker: bool = False) -> None:
+    def run(self) -> None:
         try:
-            result = self._on_lane(self._start)
-            if not isinstance(result, Outcome):
-                value = self._awaited(result)
-                result = self._on_lane(lambda: self._described(describe.drained(value)))
-        except Stopped:
-            return
+            result = self._succeeded(self._perform())
         except BaseException as error:
-            # sqlite and duckdb turn an Interrupt into exceptions of their own.
-            if self._home.stopped or (isinstance(error, KeyboardInterrupt) and not on_worker):
-                if on_worker:
-                    return
-                raise KeyboardInterrupt from None
-            result = Outcome(error=error)
+            result = self._failed(error)
         finally:
-            if self._timer:
-                self._timer.cancel()
-        with self._lock:
-            if self._verdict is None:
-                outcome.write(self.call, result, self._sink)
-                self.call.ended = self._turn.clock()
-                self.call.status = "ok" if result.error is None else "error"
-                self.outcome = result
-        self.settled.set()
+            if self._timeout is not None:
+                self._timeout.close()
+        if self._token.cancelled and self.call.status == "pending":
+            return  # It never began, which the end of the turn will say.
+        self._recorder.call_ended(
+            self.call, dataclasses.replace(result, secrets=self._tool.secrets)
+        )
 
-    def halt(self, verdict: Literal["timeout", "interrupted"]) -> None:
-        """Ask the call to stop. Any thread may; `conclude` must follow."""
-        with self._lock:
-            if self._verdict or self.call.status in ("ok", "error"):
-                return
-            self._verdict = verdict
-            self.call.ended = None if self.call.started is None else self._turn.clock()
-        self._stopper.stop()
-        self._cancel()
-        if "thread" in self._busy:
-            queries.interrupt(self._connections)
-        self._woken.set()
-        self.settled.set()
+    # The steps
 
-    def conclude(self, deadline: float) -> None:
-        """Record a halted call truthfully, waiting until `deadline` for its code to end."""
-        call = self.call
-        if self._verdict is None or call.content:
-            return
-        queued = self._submission is not None and self._submission.never_ran
-        while self._busy and not queued and time.monotonic() < deadline:
-            time.sleep(0.002)
-        outcome.write_captured(call, self._sink)
-        if call.alone and call.started is not None:
-            call.ended = self._turn.clock()  # It may have held the thread well past its limit.
-        if call.started is None or (queued and self._verdict == "interrupted"):
-            call.started = call.ended = None
-            call.close("skipped", NOT_STARTED)
-            return
-        if queued:
-            call.summary = f"Timed out after {self._tool.timeout:g} s in the executor's queue"
-            call.close("timeout", f"{call.summary}; it did not run.")
-            return
-        if self._verdict == "timeout":
-            call.summary = f"Timed out after {self._tool.timeout:g} s"
-            text = f"{call.summary}; it may have had effects."
+    def _perform(self) -> Outcome:
+        if self._tool.executor is not None:
+            value = self._on_executor(self._tool.executor)
+        elif inspect.iscoroutinefunction(self._tool.fn):
+            value = self._on_event_loop(self._start_and_call)
         else:
-            call.summary, text = "Interrupted", INTERRUPTED
-        # An MCP server is told to cancel, but never says whether it did.
-        if self._busy or hasattr(self._tool.fn, "runs_elsewhere"):
-            call.summary += "; may still be running"
-            text += " It could not be stopped, and may still be running."
-        call.close(self._verdict, text)
+            value = self._on_thread(self._call_and_describe, starting=True)
+            if isinstance(value, Outcome):
+                return value
+        if _is_async(value):
+            pending = value
+            value = self._on_event_loop(lambda: pending)
+        return self._on_thread(lambda: self._describe(value))
 
-    def _expire(self) -> None:
-        self.halt("timeout")
-        while self.call.alone and "thread" in self._busy:  # The whole turn is waiting for it.
-            time.sleep(0.25)
-            self._stopper.stop()
+    def _start(self) -> None:
+        """The last thing before the tool's own code, so that a queued call counts as not run."""
+        self._token.check()
+        self._recorder.call_started(self.call, self._alone)
+        if self._tool.timeout is not None:
+            self._timeout = self._token.cancel_after(self._tool.timeout)
+        if self._alone:
+            self._earlier_figures = images.open_figures()
 
-    def _on_lane(self, work: Callable[[], T]) -> T:
-        def captured() -> T:
-            token = capture.current.set(self._sink)
-            try:
-                if self.call.alone:
-                    named = overlap.globals_of(self._tool.fn)
-                    self._connections = queries.connections([*named, *self._bound.values.values()])
-                self._busy.add("thread")
-                with queries.interruptible(self._connections):
-                    return self._stopper.run(work, timed=self._tool.timeout is not None)
-            except BaseException:
-                self._close_figures()
-                raise
-            finally:
-                self._busy.discard("thread")
-                capture.current.reset(token)
+    def _start_and_call(self) -> Any:
+        self._start()
+        return self._work()
 
-        return self._home.call(captured) if self.call.alone else captured()
-
-    def _start(self) -> Any:
-        """Returns an Outcome, or something to wait for."""
-        tool, bound = self._tool, self._bound
-        self._before = images.open_figures() if self.call.alone else []
-        with self._lock:
-            if self._verdict:
-                raise Stopped
-            self.call.started, self.call.status = self._turn.clock(), "running"
-        if tool.timeout is not None:
-            self._timer = threading.Timer(tool.timeout, self._expire)
-            self._timer.daemon = True
-            self._timer.start()
-        if tool.executor is not None:
-            from nbtools.running.executors import Submission
-
-            self._busy.add("executor")
-            work = functools.partial(tool.fn, *bound.args, **bound.kwargs)
-            self._submission = Submission(tool.executor, tool.definition.name, work)
-            return self._submission
-        value = tool.fn(*bound.args, **bound.kwargs)
+    def _call_and_describe(self) -> Any:
+        """Returns an Outcome, or something that has yet to be awaited."""
+        value = self._work()
         if _is_async(value):
             return value
-        return self._described(describe.drained(value))
+        return self._describe(value)
 
-    def _awaited(self, pending: Any) -> Any:
-        submission = self._submission if pending is self._submission else None
-        if submission:
-            future = submission.future
-        else:
-            import asyncio
-
-            future = self._future = asyncio.run_coroutine_threadsafe(
-                self._coroutine(pending), self._home.loop
-            )
-        future.add_done_callback(lambda _: self._woken.set())
-        self._home.wait(self._woken)
-        self._woken.clear()
-        if self._verdict:
-            self._cancel()
-            raise Stopped
-        if submission:
-            self._busy.discard("executor")
-            value = submission.result()
-            return self._awaited(value) if _is_async(value) else value
-        value = future.result()
-        if value.error is not None:
-            raise value.error
-        return value.value
-
-    async def _coroutine(self, pending: Any) -> Outcome:
-        capture.current.set(self._sink)
-        self._busy.add("loop")
-        try:
-            while inspect.isawaitable(pending):
-                pending = await pending
-            if not isinstance(pending, AsyncIterator):
-                return Outcome(pending)
-            items = []
-            async for item in pending:
-                items.append(item)
-                if len(items) > describe.MOST_ITEMS:
-                    return Outcome(describe.Unfinished(items, _chained(items, pending)))
-            return Outcome(items)
-        except BaseException as error:  # SystemExit would end the event loop itself.
-            return Outcome(error=error)
-        finally:
-            self._busy.discard("loop")
-
-    def _cancel(self) -> None:
-        for pending in (self._submission, self._future):
-            if pending:
-                pending.cancel()
-
-    def _described(self, value: Any) -> Outcome:
-        result = outcome.of_value(value, self._new_figures(), self._sink)
+    def _describe(self, value: Any) -> Outcome:
+        done = outcome.of_value(describe.drained(value), self._new_figures(), self._sink)
         self._close_figures()
-        return result
+        return done
+
+    # The places
+
+    def _on_thread(self, work: Callable[[], T], starting: bool = False) -> T:
+        def in_place() -> T:
+            if starting:
+                self._start()
+            with self._as_current(), queries.interruptible(self._shared_objects(), self._token):
+                try:
+                    return signals.exposed(work, self._token)
+                except BaseException:
+                    self._close_figures()
+                    raise
+
+        return self._thread.run(in_place)
+
+    def _on_event_loop(self, begin: Callable[[], Any]) -> Any:
+        from nbtools.running.on_loop import OnEventLoop
+
+        async def in_place() -> Any:
+            with self._as_current():
+                return await _resolved(begin())
+
+        try:
+            return OnEventLoop(self._caller.loop, self._token).run(in_place)
+        except BaseException:
+            # pyplot is safe only on the caller's thread, which closes them before the next call.
+            if self._new_figures():
+                self._caller.mailbox.post(self._close_figures)
+            raise
+
+    def _on_executor(self, executor: Executor) -> Any:
+        from nbtools.running.executors import OnExecutor
+
+        place = OnExecutor(executor, self._tool.definition.name, self._token)
+        # Packing the call reads the user's objects, so it is done where they would be used.
+        packed = self._on_thread(lambda: place.pack(self._work), starting=True)
+        with self._as_current():
+            return place.run(packed)
+
+    @contextlib.contextmanager
+    def _as_current(self) -> Iterator[None]:
+        """Let the tool's prints, and any chat that it asks, find this call."""
+        earlier_sink = capture.current_sink.set(self._sink)
+        earlier_token = current_token.set(self._token)
+        try:
+            yield
+        finally:
+            current_token.reset(earlier_token)
+            capture.current_sink.reset(earlier_sink)
+
+    def _shared_objects(self) -> list[object]:
+        if not self._alone:
+            return []
+        return [*overlap.globals_of(self._tool.fn), *self._bound.values.values()]
+
+    # Figures
 
     def _new_figures(self) -> list[Any]:
-        figures = images.open_figures() if self.call.alone else []
-        return [figure for figure in figures if figure not in self._before]
+        if self._earlier_figures is None:
+            return []
+        return [figure for figure in images.open_figures() if figure not in self._earlier_figures]
 
     def _close_figures(self) -> None:
         """As at the end of a cell, so that the next call starts a figure of its own."""
-        if self.call.started is not None:
-            for figure in self._new_figures():
-                images.close(figure)
+        for figure in self._new_figures():
+            images.close(figure)
+
+    # The result
+
+    def _succeeded(self, done: Outcome) -> CallResult:
+        if self._token.expired:
+            # The tool swallowed its stop, so its value may be only part of the whole.
+            return self._stopped(None)
+        self.outcome = done
+        return outcome.succeeded(done, self._sink)
+
+    def _failed(self, error: BaseException) -> CallResult:
+        # sqlite, duckdb and asyncio each turn a stop into an exception of their own.
+        if self._token.cancelled:
+            return self._stopped(error)
+        return outcome.failed(error, self._sink)
+
+    def _stopped(self, error: BaseException | None) -> CallResult:
+        seconds = self._tool.timeout or 0
+        if isinstance(error, Withdrawn):
+            if self._token.expired:
+                return call_results.timed_out_in_queue(seconds)
+            return call_results.not_started()
+        if self._token.expired:
+            result = call_results.timed_out(seconds)
+        else:
+            result = call_results.interrupted(self._token.cause or "interrupt")
+        if isinstance(error, Abandoned) or self._tool.remote:
+            result = call_results.still_running(result)
+        return outcome.with_captured(result, self._sink)
 
 
 def _is_async(value: object) -> bool:
     return inspect.isawaitable(value) or isinstance(value, AsyncIterator)
+
+
+async def _resolved(pending: Any) -> Any:
+    """The value of an awaitable, or the first items of an async iterator."""
+    while inspect.isawaitable(pending):
+        pending = await pending
+    if not isinstance(pending, AsyncIterator):
+        return pending
+    items = []
+    async for item in pending:
+        items.append(item)
+        if len(items) > describe.MOST_ITEMS:
+            return describe.Unfinished(items, _chained(items, pending))
+    return items
 
 
 async def _chained(items: list[Any], rest: AsyncIterator[Any]) -> AsyncIterator[Any]:

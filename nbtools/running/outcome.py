@@ -1,139 +1,133 @@
-"""Write what a tool returned, raised, printed and drew into its call."""
+"""What a tool returned, raised, printed and drew, as the result of its call."""
 
-import os
-import traceback
-from collections.abc import Callable
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbtools.errors import ToolError
-from nbtools.record import Call, Image, Json
+from nbtools.record import Image, Json
+from nbtools.record.call_results import CallResult
+from nbtools.record.turn import LiveCall
 from nbtools.results import describe, images
 from nbtools.results.describe import Described
+from nbtools.running import tracebacks
 from nbtools.running.capture import Sink
 from nbtools.util.text import clip, count, one_line
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_OTHER_LOOP = ("attached to a different loop", "bound to a different event loop")
-_OTHER_THREAD = "objects created in a thread can only be used"
-
-
-class WorkerError(ToolError):
-    """An exception in another process, as text: not every exception survives a pickle."""
-
-    def __init__(self, line: str, frames: list[tuple[str, int, str, str]]) -> None:
-        super().__init__(line)
-        # A frame without its text looks it up, since a cell's source is known only to the kernel.
-        self.frames = [
-            traceback.FrameSummary(f, n, name, line=c or None) for f, n, name, c in frames
-        ]
+_ERROR_CHARACTERS = 2000
+_RICH_CHARACTERS = 1_000_000
+_RICH_FORMS = {
+    "_repr_png_": "image/png",
+    "_repr_html_": "text/html",
+    "_repr_markdown_": "text/markdown",
+}
 
 
 @dataclass
 class Outcome:
-    value: Any = None
-    error: BaseException | None = None
+    """A tool's value, with what the model and the user will see of it."""
+
+    value: Any
     described: Described = field(default_factory=Described)
     rich: Json | None = None
     """The value's own rich form, for the user."""
 
 
 def of_value(value: Any, left_open: list[Any], sink: Sink) -> Outcome:
-    """This reads the user's objects, so it must run where the tool did."""
+    """Describe a value. This reads the user's objects, so it must run where the tool did."""
+    whole = value.value if isinstance(value, describe.Unfinished) else value
     try:
-        described = Described() if value is None else describe.describe(value)
-        shown = [images.figure_of(item) for item in sink.objects]
-        for figure in dict.fromkeys([*described.figures, *left_open]):
-            if figure not in shown and (figure in described.figures or figure.axes):
-                described.images += filter(None, [images.from_figure(figure)])
-        if value is None:
-            told = [describe.without_addresses(sink.output.rstrip()), *map(_said, sink.objects)]
-            described.text = clip("\n".join(filter(None, told)).strip(), describe.LIMIT)
-        rich = _rich_form(value) if described.partial and not described.table else None
+        described = _of_nothing(sink) if value is None else describe.describe(value)
+        _draw_figures(described, left_open, sink)
+        rich = None
+        if described.partial and not described.table:
+            rich = _rich_form(value)
     except Exception as error:
-        text = f"The tool ran, but its {type(value).__name__} cannot be shown: {_line(error)}"
-        described, rich = Described(text, one_line(text), partial=True), None
+        kind = type(value).__name__
+        text = f"The tool ran, but its {kind} cannot be shown: {tracebacks.last_line(error)}"
+        return Outcome(whole, Described(text, one_line(text), partial=True))
     if rich and not described.images:
-        described.images += filter(None, [images.from_display(rich)])
-    value = value.value if isinstance(value, describe.Unfinished) else value
-    return Outcome(value, None, described, None if described.images else rich)
+        described.images += _pictures_in([rich])
+    if described.images:
+        rich = None
+    return Outcome(whole, described, rich)
 
 
-def write(call: Call, outcome: Outcome, sink: Sink) -> None:
-    """Fill in all but the status."""
-    write_captured(call, sink)
+def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
     described = outcome.described
-    if outcome.error is not None:
-        call.content = clip(_line(outcome.error), 2000)
-        call.summary, call.traceback = one_line(call.content), _trace(outcome.error)
-        return
-    displayed: list[Image] = [*filter(None, map(images.from_display, call.displays))]
-    pictures = displayed + described.images
-    call.displays += [{image.mime: image.data} for image in described.images]
-    call.displays += filter(None, [outcome.rich])
-    call.value, call.table, call.images = (
-        outcome.value,
-        described.table,
-        pictures[: images.MOST_IMAGES],
+    displays = _displays(sink)
+    pictures = _pictures_in(displays) + described.images
+    displays += [{image.mime: image.data} for image in described.images]
+    if outcome.rich:
+        displays.append(outcome.rich)
+
+    text = described.text
+    if not text:
+        text = "Figure" if pictures else "None"
+    summary = described.summary or one_line(text)
+    unsent = len(pictures) - images.MOST_IMAGES
+    if unsent > 0:
+        text += f"\n[{count(unsent, 'more image')} not sent]"
+    return CallResult(
+        "ok",
+        text,
+        summary,
+        output=str(sink.printed),
+        images=pictures[: images.MOST_IMAGES],
+        live=LiveCall(outcome.value, displays, described.table),
     )
-    text = described.text or ("Figure" if pictures else "None")
-    call.summary = described.summary or one_line(text)
-    if len(pictures) > len(call.images):
-        text += f"\n[{count(len(pictures) - len(call.images), 'more image')} not sent]"
-    call.content = text
 
 
-def write_captured(call: Call, sink: Sink) -> None:
-    call.output, call.displays = sink.output, list(sink.displays.values())
-    if sink.dropped:
-        call.displays.append({"text/plain": f"[{count(sink.dropped, 'display')} not kept]"})
+def failed(error: BaseException, sink: Sink) -> CallResult:
+    content = clip(tracebacks.last_line(error), _ERROR_CHARACTERS)
+    result = CallResult("error", content, one_line(content), traceback=tracebacks.short(error))
+    return with_captured(result, sink)
 
 
-def _said(displayed: object) -> str:
-    pictured = displayed is None or images.figure_of(displayed) is not None
-    return "" if pictured else describe.describe(displayed, describe.LIMIT // 2).text
+def with_captured(result: CallResult, sink: Sink) -> CallResult:
+    """The same result, with what the tool had printed and displayed."""
+    live = LiveCall(displays=_displays(sink))
+    return dataclasses.replace(result, output=str(sink.printed), live=live)
+
+
+def _of_nothing(sink: Sink) -> Described:
+    """A tool that returns None speaks through what it printed and displayed."""
+    texts = [describe.without_addresses(str(sink.printed).rstrip())]
+    for shown in sink.objects:
+        if shown is not None and images.figure_of(shown) is None:
+            texts.append(describe.describe(shown, describe.LIMIT // 2).text)
+    return Described(clip("\n".join(filter(None, texts)).strip(), describe.LIMIT))
+
+
+def _draw_figures(described: Described, left_open: list[Any], sink: Sink) -> None:
+    """Add a picture of each figure that was returned or left open, unless it was displayed."""
+    displayed = [images.figure_of(shown) for shown in sink.objects]
+    drawn_on = [figure for figure in left_open if figure.axes]
+    for figure in dict.fromkeys([*described.figures, *drawn_on]):
+        if figure in displayed:
+            continue
+        image = images.from_figure(figure)
+        if image:
+            described.images.append(image)
 
 
 def _rich_form(value: Any) -> Json | None:
-    forms = {
-        "_repr_png_": "image/png",
-        "_repr_html_": "text/html",
-        "_repr_markdown_": "text/markdown",
-    }
-    for method, mime in forms.items():
-        draw: Callable[[Any], Any] | None = getattr(type(value), method, None)
-        if draw and (form := draw(value)):
-            form = form[0] if isinstance(form, tuple) else form
-            return {mime: form} if len(form) < 1_000_000 else None
+    for method, mime in _RICH_FORMS.items():
+        draw = getattr(type(value), method, None)
+        form = draw(value) if draw else None
+        if not form:
+            continue
+        if isinstance(form, tuple):
+            form = form[0]  # The rest is metadata.
+        return {mime: form} if len(form) < _RICH_CHARACTERS else None
     return None
 
 
-def _line(error: BaseException) -> str:
-    if isinstance(error, ToolError):
-        return str(error).strip() or "The tool failed."
-    return "".join(traceback.format_exception_only(error)).strip()
+def _displays(sink: Sink) -> list[Json]:
+    displays = list(sink.displays.values())
+    if sink.dropped:
+        displays.append({"text/plain": f"[{count(sink.dropped, 'display')} not kept]"})
+    return displays
 
 
-def _trace(error: BaseException) -> str:
-    stack = (
-        error.frames
-        if isinstance(error, WorkerError)
-        else traceback.extract_tb(error.__traceback__)
-    )
-    frames = [frame for frame in stack if not frame.filename.startswith(_PACKAGE)]
-    if len(frames) > 6:  # The user's own code comes first, and the cause last.
-        frames = frames[:3] + frames[-3:]
-    lines = [
-        f"{os.path.basename(f.filename)}, line {f.lineno}, in {f.name}\n    {f.line}".rstrip()
-        for f in frames
-    ]
-    lines.append(line := _line(error))
-    if any(words in line for words in _OTHER_LOOP):
-        lines.append(
-            "This object belongs to the kernel's event loop: use `await chat.ask_async(...)`."
-        )
-    elif _OTHER_THREAD in line:
-        lines.append(
-            "Only a plain `def` tool that is not marked parallel runs on the kernel's thread."
-        )
-    return clip("\n".join(lines), 3000)
+def _pictures_in(displays: list[Json]) -> list[Image]:
+    return list(filter(None, map(images.from_display, displays)))

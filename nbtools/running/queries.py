@@ -1,59 +1,47 @@
-"""Stop a running sqlite or duckdb query, which no signal reliably reaches."""
+"""Stop a running sqlite or duckdb query, which no signal or injected exception reaches."""
 
 import contextlib
-import os
-import signal
-import socket
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nbtools.running.threads import on_main_thread, spawn
+from nbtools.stopping import signals
+from nbtools.stopping.token import CancelToken
 from nbtools.util.imports import is_instance
 
-
-def connections(values: Iterable[object]) -> list[Any]:
-    """Those that may be interrupted. Ask before the query: during it, sqlite would deadlock."""
-    found: list[Any] = [
-        value
-        for value in values
-        if is_instance(value, "sqlite3", "Connection")
-        or is_instance(value, "duckdb", "DuckDBPyConnection")
-    ]
-    try:
-        # sqlite would roll back an open transaction, with the user's own uncommitted work.
-        return [each for each in found if not getattr(each, "in_transaction", False)]
-    except Exception:  # One is closed, which is for the tool to find.
-        return []
-
-
-def interrupt(open_connections: list[Any]) -> None:
-    for connection in open_connections:
-        with contextlib.suppress(Exception):  # The tool may have closed it.
-            connection.interrupt()
+# An interrupt does nothing between two statements, so it is sent again until the tool has ended.
+_REPEAT_SECONDS = 0.25
 
 
 @contextlib.contextmanager
-def interruptible(open_connections: list[Any]) -> Iterator[None]:
-    """Pass an Interrupt on to these connections, while the main thread is too deep in C to."""
-    if not open_connections or not on_main_thread():
+def interruptible(values: Iterable[object], token: CancelToken) -> Iterator[None]:
+    """If `token` is cancelled, interrupt those of `values` that are connections."""
+    connections = [value for value in values if _may_interrupt(value)]
+    if not connections:
         yield
         return
-    ours, theirs = socket.socketpair()
-    theirs.setblocking(False)
-    previous = signal.set_wakeup_fd(theirs.fileno())
 
-    def watch() -> None:
-        with ours:
-            while numbers := ours.recv(64):
-                if signal.SIGINT in numbers:
-                    interrupt(open_connections)
-                if previous != -1:  # An event loop was listening for signals too.
-                    with contextlib.suppress(OSError):
-                        os.write(previous, numbers)
+    def interrupt() -> None:
+        for connection in connections:
+            _interrupt(connection)
 
-    try:
-        spawn(watch)
+    with signals.hearing_interrupts(token), token.on_cancel(interrupt, _REPEAT_SECONDS):
         yield
-    finally:
-        signal.set_wakeup_fd(previous)
-        theirs.close()
+
+
+def _may_interrupt(value: Any) -> bool:
+    """This must be asked before the query. During it, sqlite would deadlock."""
+    if is_instance(value, "duckdb", "DuckDBPyConnection"):
+        return True
+    if not is_instance(value, "sqlite3", "Connection"):
+        return False
+    try:
+        # sqlite would roll back an open transaction, with the user's own uncommitted work.
+        return not value.in_transaction
+    except Exception:
+        return False  # It is closed, which is for the tool to find.
+
+
+def _interrupt(connection: Any) -> None:
+    # The tool may have closed it.
+    with contextlib.suppress(Exception):
+        connection.interrupt()

@@ -1,192 +1,198 @@
-"""Run one reply's calls: validate, ask where needed, overlap what is safe, and keep the order."""
+"""Run one reply's calls: validate, ask where needed, overlap what is safe, and keep the order.
 
-import functools
-import inspect
+Calls are taken in the order in which the model wrote them. One that may overlap is started, and
+the next is taken at once. One that must run alone is a barrier: it waits for all before it, and
+all after it wait for it. So the results are those that a plain loop would give.
+"""
+
 import json
-import re
-import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from typing import Any
+import queue
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 
-from nbtools.record import Call, Turn
-from nbtools.running import capture, overlap
-from nbtools.running.job import GRACE, Job
-from nbtools.running.threads import Home, spawn, uninterrupted
-from nbtools.tools.binding import Bound, InvalidArgumentsError
+from nbtools.record import UNFINISHED, Alone, Call, Reply
+from nbtools.record.call_results import CallResult
+from nbtools.record.recorder import Recorder
+from nbtools.record.turn import LiveCall
+from nbtools.running import approval, capture, overlap, validation
+from nbtools.running.approval import Approve, Named
+from nbtools.running.caller import Caller
+from nbtools.running.job import Job, ValidCall
+from nbtools.running.outcome import Outcome
+from nbtools.running.validation import InvalidCallError, OfferedTools
+from nbtools.stopping.token import CancelToken
+from nbtools.tools.binding import Bound
 from nbtools.tools.names import Names
 from nbtools.tools.tool import Tool
-from nbtools.util.text import clip, one_line, suggest
-
-Approve = Callable[[Call], Any]
+from nbtools.util.text import clip, one_line
+from nbtools.util.threads import spawn
 
 MOST_AT_ONCE = 64
-REPEATED = (
+
+_REPEATS_BEFORE_A_NOTE = 3
+_REPEATED = (
     "\n[You have made this same call three times or more, with the same result. "
     "Use the result, or try something else.]"
 )
-# What models leak around a tool's name from their own prompt formats.
-_WRAPPING = re.compile(r"^\s*(functions?|tools?|default_api)[.:]|<\|.*|\s+$")
+_REJECTION_CHARACTERS = 2000
 
 
-class Named(str):
-    """Stands for an object that was passed by name."""
+@dataclass(frozen=True)
+class Equipment:
+    """What the calls of a turn are run with."""
 
-    def __repr__(self) -> str:
-        return str(self)
+    tools: Sequence[Tool]
+    approve: Approve
+    detours: Sequence[capture.Detour] = ()
+    """How the front end's displays are captured, beside prints."""
+
+
+class _Overlapping:
+    """The jobs that are running side by side."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._ended: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
+
+    def start(self, job: Job) -> None:
+        self.wait(leave=MOST_AT_ONCE - 1)
+        spawn(job.run).add_done_callback(self._ended.put)
+        self._count += 1
+
+    def wait(self, leave: int = 0) -> None:
+        """This needs no token, since a job ends by itself soon after a stop."""
+        while self._count > leave:
+            self._count -= 1
+            self._ended.get().result()
 
 
 class Runner:
+    """Runs the calls of one turn."""
+
     def __init__(
-        self, turn: Turn, tools: Sequence[Tool], names: Names, home: Home, approve: Approve,
-        publisher: object = None,
-    ) -> None:  # fmt: skip
-        self._turn, self._names, self._home = turn, names, home
-        self._approve, self._publisher = approve, publisher
-        self._tools = {tool.definition.name: tool for tool in tools}
-        self._by_real_name = {tool.name: tool for tool in tools}
+        self, equipment: Equipment, names: Names, recorder: Recorder, caller: Caller
+    ) -> None:
+        self._equipment = equipment
+        self._offered = OfferedTools(equipment.tools)
+        self._names = names
+        self._recorder = recorder
+        self._caller = caller
+        self._token = CancelToken(caller.token)
+        self._overlapping = _Overlapping()
         self._repeats: Counter[int] = Counter()
 
-    def identify(self, call: Call) -> str:
-        """Give the call its tool's own names, and return the name that the request used."""
-        if (tool := self._tool_of(call)) is None:
-            return ""
-        call.name, call.written_name = tool.name, tool.definition.name
-        if tool.real_names:
-            call.arguments = {tool.real_names.get(k, k): v for k, v in call.arguments.items()}
-        return tool.definition.name
+    def identify(self, reply: Reply) -> Reply:
+        return self._offered.identify(reply)
 
-    def run(self, calls: list[Call]) -> None:
+    def run(self, calls: Sequence[Call]) -> None:
+        """Run those of `calls` that are pending, and return when all have ended."""
         jobs: list[Job] = []
-        running: deque[Job] = deque()
+        with capture.routing(self._equipment.detours):
+            try:
+                self._start_all(calls, jobs)
+            except BaseException:
+                # The turn is ending, so calls that are under way must not outlive it.
+                self._token.cancel("failure")
+                raise
+            finally:
+                self._overlapping.wait()
+                self._label_all(calls, jobs)
+        self._token.check()
+
+    def _start_all(self, calls: Sequence[Call], jobs: list[Job]) -> None:
+        for call in calls:
+            self._token.check()
+            if call.status != "pending":
+                continue
+            valid = self._admit(call)
+            if valid is None:
+                continue
+            sole = len(calls) == 1
+            job = Job(valid, self._recorder, self._caller, self._token, sole)
+            jobs.append(job)
+            if valid.alone:
+                with self._caller.exclusively(self._token):
+                    job.run()
+            elif sole:
+                job.run()
+            else:
+                self._overlapping.start(job)
+
+    def _admit(self, call: Call) -> ValidCall | None:
+        """Decide whether a call runs, and wait for its turn. One that does not run is ended."""
         try:
-            with capture.routing(self._publisher):
-                for call in calls:
-                    if call.status == "pending" and (job := self._job(call, running)):
-                        jobs.append(job)
-                        self._launch(job, running, only=len(calls) == 1)
-                    self._home.check()
-                self._join(running)
-        except BaseException:
-            with uninterrupted():
-                for job in jobs:
-                    job.halt("interrupted")
-                deadline = time.monotonic() + GRACE
-                for job in jobs:
-                    job.conclude(deadline)
-            raise
-        finally:
-            self._finish(calls, jobs)
-
-    def _tool_of(self, call: Call) -> Tool | None:
-        name = call.written_name
-        if name not in self._tools:
-            name = _WRAPPING.sub("", name[:200])
-        return self._tools.get(name) or self._by_real_name.get(name)
-
-    def _job(self, call: Call, running: deque[Job]) -> Job | None:
-        tool = self._tool_of(call)
-        if tool is None:
-            name, known = one_line(call.written_name, 80), ", ".join(self._tools) or "none"
-            _reject(
-                call,
-                f"There is no tool {name}.{suggest(name, self._tools)} The tools are: {known}.",
-            )
+            tool = self._offered.tool_for(call)
+            bound = self._bind(call, tool)
+        except InvalidCallError as error:
+            words = clip(str(error), _REJECTION_CHARACTERS)
+            self._recorder.call_ended(call, CallResult("invalid", words, one_line(words)))
             return None
-        if (bound := self._bind(call, tool)) is None:
+        if tool.definition.name == self._recorder.turn.setup.answer_tool:
+            live = LiveCall(value=bound.args[0])
+            answered = CallResult("ok", "Recorded.", "The structured answer", live=live)
+            self._recorder.call_ended(call, answered)
             return None
-        if tool.definition.name == self._turn.setup.answer_tool:
-            call.value, call.summary = bound.args[0], "The structured answer"
-            call.close("ok", "Recorded.")
+        alone = self._why_alone(tool, bound)
+        if alone:
+            self._overlapping.wait()
+        if tool.confirm and not self._is_approved(call, bound):
             return None
-        taken = self._names.taken
-        call.alone = overlap.why_alone(tool, bound, list(taken.values()))
-        if call.alone:
-            self._join(running)
-        if tool.confirm:
-            call.validated = {
-                name: Named(taken[id(value)]) if id(value) in taken else value
-                for name, value in bound.values.items()
-            }
-            if not self._allowed(call):
-                return None
-        return Job(call, tool, bound, self._turn, self._home)
+        return ValidCall(call, tool, bound, alone)
 
-    def _bind(self, call: Call, tool: Tool) -> Bound | None:
+    def _bind(self, call: Call, tool: Tool) -> Bound:
+        def bind() -> Bound:
+            return validation.bind(call, tool, self._names)
+
         self._names.taken = {}
-        if call.problem:
-            written = one_line(call.written, 300)
-            _reject(call, f"The arguments are not a valid JSON object ({call.problem}): {written}")
-            return None
-        try:
-            return tool.signature.bind(call.arguments, self._names)
-        except InvalidArgumentsError as error:
-            offered = {real: stand_in for stand_in, real in tool.real_names.items()}
-            lines = [
-                f"{'.'.join(offered.get(str(part), str(part)) for part in path)}: {words}".lstrip(
-                    ": "
-                )
-                for path, words in error.problems
-            ]
-            _reject(call, f"Invalid arguments: {'; '.join(lines)}")
-        except Exception as error:  # from a validator of the user's own
-            _reject(call, f"Invalid arguments: {type(error).__name__}: {error}")
-        return None
+        if tool.signature.runs_user_code:
+            return self._caller.call_user(bind, self._token)
+        return bind()
 
-    def _allowed(self, call: Call) -> bool:
-        with self._home.alone():
-            call.asked, call.status = self._turn.clock(), "waiting"
-            verdict = self._home.call(lambda: self._approve(call))
-            if inspect.isawaitable(verdict):
-                verdict = self._home.awaited(verdict)
+    def _why_alone(self, tool: Tool, bound: Bound) -> Alone | None:
+        reason = overlap.why_alone(tool, bound, list(self._names.taken.values()))
+        if not reason:
+            return None
+        return Alone("marked" if tool.parallel is False else "shared", reason)
+
+    def _is_approved(self, call: Call, bound: Bound) -> bool:
+        validated = dict(bound.values)
+        for parameter, value in bound.values.items():
+            if id(value) in self._names.taken:
+                validated[parameter] = Named(self._names.taken[id(value)])
+        with self._caller.exclusively(self._token):
+            self._recorder.approval_requested(call, validated)
+            verdict = approval.ask(self._equipment.approve, call, self._caller, self._token)
         if verdict is True:
-            call.status = "pending"
+            self._recorder.call_approved(call)
             return True
-        reason = clip(verdict.strip(), 2000) if isinstance(verdict, str) else ""
-        call.ended, call.summary = self._turn.clock(), one_line(f"Denied: {reason}".rstrip(": "))
-        call.close("denied", f"This call was denied{f': {reason}' if reason else '.'}")
+        self._recorder.call_ended(call, approval.denial(verdict))
         return False
 
-    def _launch(self, job: Job, running: deque[Job], only: bool) -> None:
-        # With nothing to overlap, a call starts sooner and stops more surely on this thread.
-        if job.call.alone or (only and self._home.here):
-            with self._home.alone():
-                job.run()
-                job.conclude(time.monotonic() + GRACE)
-        else:
-            self._join(running, leave=MOST_AT_ONCE - 1)
-            running.append(job)
-            spawn(functools.partial(job.run, on_worker=True))
-
-    def _join(self, running: deque[Job], leave: int = 0) -> None:
-        deadline = 0.0
-        while len(running) > leave:
-            if not running[0].settled.is_set() or not deadline:
-                self._home.wait(running[0].settled)
-                deadline = time.monotonic() + GRACE
-            running.popleft().conclude(deadline)
-
-    def _finish(self, calls: list[Call], jobs: list[Job]) -> None:
-        """Done in the calls' order, so that names do not depend on which call ended first."""
+    def _label_all(self, calls: Sequence[Call], jobs: list[Job]) -> None:
+        """This goes in the calls' order, so that names do not depend on which ended first."""
         outcomes = {job.call: job.outcome for job in jobs}
         for call in calls:
-            said = hash((call.name, json.dumps(call.arguments, sort_keys=True), call.content))
-            done = outcomes.get(call)
-            if done and done.error is None and (done.described.partial or done.described.cut):
-                call.ref = self._names.give(call)
-                if done.described.cut:
-                    call.content += (
-                        f"\n[A tool can take the whole of this by its name, {call.ref}.]"
-                    )
-                else:
-                    call.content = f"{call.ref}: {call.content}"
-            else:
-                call.ref = ""
-            self._repeats[said] += 1
-            if self._repeats[said] >= 3 and call.content:
-                call.content += REPEATED
+            if call.status not in UNFINISHED:
+                self._label(call, outcomes.get(call))
 
+    def _label(self, call: Call, outcome: Outcome | None) -> None:
+        """Name a value that its text cannot stand in for, and point out a call that repeats."""
+        ref = before = after = ""
+        if outcome and outcome.described.cut:
+            ref = self._names.give(call)
+            after = f"\n[A tool can take the whole of this by its name, {ref}.]"
+        elif outcome and outcome.described.partial:
+            ref = self._names.give(call)
+            before = f"{ref}: "
+        if self._count_repeats(call) >= _REPEATS_BEFORE_A_NOTE:
+            after += _REPEATED
+        # A replayed call comes with the name that it once had, which it may no longer need.
+        if before or after or call.ref:
+            self._recorder.result_labelled(call, ref, before, after)
 
-def _reject(call: Call, words: str) -> None:
-    call.summary = one_line(words)
-    call.close("invalid", clip(words, 2000))
+    def _count_repeats(self, call: Call) -> int:
+        same = hash((call.name, json.dumps(call.arguments, sort_keys=True), call.content))
+        self._repeats[same] += 1
+        return self._repeats[same]

@@ -1,45 +1,74 @@
 """Checks on the URLs and headers that users give, for models and MCP servers alike."""
 
-import contextlib
 import ipaddress
 import re
-from urllib.parse import SplitResult, parse_qsl, urlsplit
+from collections.abc import Mapping
+from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
 from nbtools import keys
 from nbtools.errors import ConfigError
 
 
 def is_loopback(host: str) -> bool:
-    with contextlib.suppress(ValueError):
+    try:
         address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host == "localhost" or host.endswith(".localhost")
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 def split(url: str) -> SplitResult | None:
-    """None unless it is a whole HTTP URL."""
-    with contextlib.suppress(ValueError):
+    """The parts of a whole HTTP URL, or None for anything else."""
+    if re.search(r"[\s\x00-\x1f]", url):
+        return None
+    try:
         parts = urlsplit(url)
-        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        if whole and not re.search(r"[\s\x00-\x1f]", url):
-            return parts
+        port = parts.port
+    except ValueError:
+        return None
+    if parts.scheme in ("http", "https") and parts.hostname and port != 0:
+        return parts
     return None
 
 
 def header(name: str, value: object) -> tuple[str, str]:
-    """Checked here, because an HTTP library's own error would quote the value."""
-    name, text = name.strip().lower(), str(value).strip()
+    """A header as it will be sent. An HTTP library's own error would quote a bad value."""
+    name = name.strip().lower()
+    text = str(value).strip()
     if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
         raise ConfigError("A header's name may hold only ASCII letters, digits and dashes.")
     if not re.fullmatch(r"[ -~]*", text):
         raise ConfigError(f"The header {name} holds a line break or a non-ASCII character.")
-    for secret in secrets("", {name: text}):
+    for secret in header_secrets({name: text}):
         keys.remember(secret)
     return name, text
 
 
-def secrets(url: str, headers: dict[str, str]) -> list[str]:
+def secrets(url: str, headers: Mapping[str, str]) -> list[str]:
+    """The secrets that a request with this URL and these headers gives to its server."""
+    return url_secrets(url) + header_secrets(headers)
+
+
+def header_secrets(headers: Mapping[str, str]) -> list[str]:
+    found = []
+    for name, value in headers.items():
+        # A scheme such as "Bearer" is no part of the secret.
+        secret = value.rpartition(" ")[2]
+        if keys.is_secret(name, secret) or keys.looks_random(secret):
+            found.append(secret)
+    return found
+
+
+def url_secrets(url: str) -> list[str]:
+    """Each secret in a URL's query and user info, both as written and decoded."""
     parts = urlsplit(url)
-    pairs = [*parse_qsl(parts.query), *headers.items()]
-    named = [value.rpartition(" ")[2] for name, value in pairs if keys.suggests_secret(name)]
-    return [*named, *filter(None, [parts.password or parts.username])]
+    written = []
+    for field in parts.query.split("&"):
+        name, _, value = field.partition("=")
+        # Azure Functions calls its key "code".
+        if name == "code" or keys.is_secret(name, value) or keys.looks_random(value):
+            written.append(value)
+    password = parts.password or parts.username
+    if password:
+        written.append(password)
+    return [*written, *map(unquote, written), *map(unquote_plus, written)]

@@ -1,14 +1,24 @@
-"""Everything that draws. Views read a turn; they never change it."""
+"""Everything that draws. Views read a turn, never change it, and need no kernel."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from nbtools.record import Turn
 
 
-def bundle(turn: Turn, opened: Collection[str] = (), priced: bool = True) -> dict[str, str]:
-    """A turn as plain output, which needs no kernel, trust or JavaScript."""
+def bundle(
+    turn: Turn, opened: Collection[str] = (), priced: bool = True, notes: Sequence[str] = ()
+) -> dict[str, str]:
+    """A turn as plain output, which needs no kernel, trust or JavaScript. `notes` go below it."""
     from nbtools.view import html, prices, text
 
     if priced:
         prices.load(turn)
-    return {"text/html": html.page(turn, opened), "text/plain": text.page(turn)}
+    return {"text/html": html.page(turn, opened, notes), "text/plain": text.page(turn, notes)}
+
+
+def _repr_mimebundle_(turn: Turn, **_: object) -> dict[str, str]:
+    return bundle(turn)
+
+
+# The record knows of no view, so it is from here that a Turn learns to display itself.
+Turn._repr_mimebundle_ = _repr_mimebundle_  # type: ignore[attr-defined]

@@ -1,0 +1,149 @@
+"""Ask the rows of a `map`, each as a turn of its own, on several workers with one caller."""
+
+import dataclasses
+import numbers
+from collections import deque
+from collections.abc import Callable
+
+from nbtools.batch.batch import Batch, unasked
+from nbtools.batch.tally import Tally
+from nbtools.errors import (
+    AuthError,
+    ConfigError,
+    Error,
+    LocalModelError,
+    NotFoundError,
+    QuotaError,
+    RequestError,
+)
+from nbtools.loop.plan import Plan
+from nbtools.loop.run import TurnRun
+from nbtools.models.throttle import Throttle
+from nbtools.record import new_id
+from nbtools.running.caller import Caller, Task
+from nbtools.stopping.token import CancelToken, Stopped
+from nbtools.util.threads import spawn
+
+ShowProgress = Callable[[int, int, str, bool], None]
+"""Takes the rows done, the total, a line of words, and whether this is the last update."""
+
+MOST_WORKERS = 512
+
+# These would fail every row alike.
+_FATAL = (AuthError, QuotaError, ConfigError, LocalModelError)
+# A wrong model or URL looks like one blocked row, until this many fail and none has succeeded.
+_STRIKES = 3
+# A stream is many times the size of its answer, and a map may have very many.
+_KEPT_REPLY_BYTES = 2000
+
+
+class Workers(Task[None]):
+    """The task of asking every row of a batch that has no good turn yet."""
+
+    single = False
+
+    def __init__(self, batch: Batch, plan: Plan, concurrency: int, show: ShowProgress) -> None:
+        if not isinstance(concurrency, numbers.Integral) or not 1 <= concurrency <= MOST_WORKERS:
+            raise ConfigError(f"concurrency must be from 1 to {MOST_WORKERS}, not {concurrency!r}.")
+        self._batch = batch
+        self._plan = dataclasses.replace(
+            plan, throttle=Throttle(concurrency), kept_reply_bytes=_KEPT_REPLY_BYTES
+        )
+        self._show = show
+        self._chat = new_id()
+        self._waiting = deque(index for index, turn in enumerate(batch) if not turn.ended_well)
+        self._size = min(concurrency, len(self._waiting))
+        self._tally = Tally(len(batch), kept=len(batch) - len(self._waiting))
+        self._running: set[TurnRun] = set()
+        self._reached = self._tally.done > 0
+        """Whether any row has succeeded, which shows that the model and the URL are right."""
+        self._strikes = 0
+        self._fatal: BaseException | None = None
+
+    def begin(self) -> None:
+        self._batch.stopped = True
+        self.tick()
+
+    def run(self, caller: Caller) -> None:
+        if self._size:
+            self._plan.model.prepare(self._plan.user.report, caller.token)
+        workers = []
+        try:
+            for _ in range(self._size):
+                workers.append(spawn(lambda: self._work(caller)))
+        except RuntimeError as error:
+            self._give_up(error, caller)  # The system allows no more threads.
+        for worker in workers:
+            worker.result()
+        caller.token.check()
+        self._batch.stopped = False
+
+    def tick(self) -> None:
+        self._show(self._tally.done, self._tally.total, str(self._tally), False)
+
+    def end(self, token: CancelToken) -> None:
+        for run in list(self._running):
+            run.abandon(token)
+        words = str(self._tally)
+        if self._batch.stopped:
+            words += " · stopped; the same call finishes the rest"
+        self._show(self._tally.done, self._tally.total, words, True)
+        if self._fatal is not None:
+            raise self._fatal from None
+
+    def _work(self, caller: Caller) -> None:
+        while not caller.token.cancelled:
+            try:
+                index = self._waiting.popleft()
+            except IndexError:
+                return
+            try:
+                self._ask(index, caller)
+            except Stopped:
+                return
+            except BaseException as error:
+                self._give_up(error, caller)
+            else:
+                self._tally.add(self._batch[index])
+
+    def _ask(self, index: int, caller: Caller) -> None:
+        """A row's own failure stays in its turn. Only one that no row could escape is raised."""
+        prompt = self._batch.prompts[index]
+        try:
+            run = TurnRun(self._plan, prompt, [], self._chat)
+        except ConfigError as error:
+            self._batch[index] = unasked(prompt, "failed", str(error))
+            return
+        self._running.add(run)
+        try:
+            # If the caller has already left, nobody would be there to close this row.
+            caller.token.check()
+            self._batch[index] = run.turn
+            run.run(caller)
+            self._reached = True
+        except Error as error:
+            if self._is_fatal(error):
+                raise
+        finally:
+            self._running.discard(run)
+
+    def _is_fatal(self, error: Error) -> bool:
+        if isinstance(error, _FATAL):
+            return True
+        if self._reached or not _suggests_a_wrong_address(error):
+            return False
+        self._strikes += 1
+        return self._strikes >= min(_STRIKES, len(self._batch))
+
+    def _give_up(self, error: BaseException, caller: Caller) -> None:
+        if not caller.token.cancelled:
+            self._fatal = error
+            caller.token.cancel("failure")
+
+
+def _suggests_a_wrong_address(error: Error) -> bool:
+    if isinstance(error, NotFoundError):
+        return True
+    if not isinstance(error, RequestError):
+        return False
+    return error.status == 403 or error.code in ("connect", "certificate")

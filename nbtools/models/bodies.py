@@ -1,0 +1,104 @@
+"""The bodies of one turn's requests, each built on the one before."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from nbtools import keys
+from nbtools.models import redaction
+from nbtools.models.endpoint import Endpoint
+from nbtools.models.model import Context
+from nbtools.protocols.base import Quirks
+from nbtools.protocols.history import Target, Transcript
+from nbtools.record import Round
+from nbtools.record.exchange import Body
+
+
+@dataclass(frozen=True, repr=False)
+class Head:
+    """A body up to its history: as it is sent, and as it is shown."""
+
+    sent: bytes = b""
+    shown: bytes = b""
+
+
+@dataclass(frozen=True, repr=False)
+class Written:
+    """One request's body."""
+
+    sent: bytes
+    shown: Body
+    prefix: str
+
+
+class BodyWriter:
+    """Writes one turn's bodies. It takes over what the turn before had encoded, where it can."""
+
+    def __init__(self, endpoint: Endpoint, context: Context, earlier: "BodyWriter | None") -> None:
+        self._endpoint = endpoint
+        self._turns = [*context.history, context.recorder.turn]
+        self._stream = bool(context.settings.stream)
+        self._extra_body = dict(context.settings.extra_body or {})
+        self.secrets = list(redaction.secrets_in(self._extra_body))
+        self._heads: dict[tuple[str, Quirks], Head] = {}
+        self._last_head: Head = earlier._last_head if earlier else Head()
+        self._transcript: Transcript | None = earlier._transcript if earlier else None
+        self._hidden_keys: list[str] | None = earlier._hidden_keys if earlier else None
+        """The keys that were known when the transcript was begun."""
+
+    @property
+    def has_native(self) -> bool:
+        """Whether the last body held reasoning, or other parts that only this server knows."""
+        return self._transcript is not None and self._transcript.has_native
+
+    @property
+    def earlier_rounds(self) -> list[Round]:
+        return [round for turn in self._turns for round in turn.rounds][:-1]
+
+    def start_over(self) -> None:
+        """Have the next body encode the history again."""
+        self._hidden_keys = None
+
+    def write(self, choice: str, quirks: Quirks, spoiled: Container[Round]) -> Written:
+        """The body for the latest round. The reasoning of `spoiled` rounds is left out."""
+        round = self._turns[-1].rounds[-1]
+        transcript = self._transcript_for(quirks, spoiled)
+        transcript.follow(self._turns, until=round)
+        tail = transcript.tail(round.instruction)
+        head = self._head(choice, quirks)
+        history = transcript.parts
+        return Written(
+            Body(head.sent, history, len(history), tail).joined(),
+            Body(head.shown, history, len(history), tail),
+            transcript.prefix(tail),
+        )
+
+    def _transcript_for(self, quirks: Quirks, spoiled: Container[Round]) -> Transcript:
+        protocol = self._endpoint.protocol
+        setup = self._turns[-1].setup
+        tools = setup.tools if protocol.binds_reasoning else ()
+        target = Target(protocol, self._endpoint.origin, quirks, setup.system, tools)
+        known = keys.known()
+        old = self._transcript
+        if old and self._hidden_keys == known and old.target == target and old.leads_to(self._turns):
+            return old
+        self._hidden_keys = known
+        self._transcript = Transcript(target, spoiled, old.parts if old else ())
+        return self._transcript
+
+    def _head(self, choice: str, quirks: Quirks) -> Head:
+        if (choice, quirks) not in self._heads:
+            head = self._new_head(choice, quirks)
+            # Turns that send the same head share one copy of it.
+            if head != self._last_head:
+                self._last_head = head
+            self._heads[choice, quirks] = self._last_head
+        return self._heads[choice, quirks]
+
+    def _new_head(self, choice: str, quirks: Quirks) -> Head:
+        endpoint = self._endpoint
+        fields = (endpoint.model, self._turns[-1].setup, choice, self._stream, quirks)
+        sent = shown = endpoint.protocol.head(*fields, self._extra_body)
+        if self._extra_body:
+            hidden = redaction.extra_body(self._extra_body, self.secrets)
+            shown = endpoint.protocol.head(*fields, hidden)
+        return Head(sent, keys.hide_bytes(shown))

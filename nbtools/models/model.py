@@ -1,0 +1,52 @@
+"""What the loop needs of a model. `HttpModel` and `ReplayModel` are the two kinds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nbtools.models.throttle import Throttle
+from nbtools.record import Reply, Turn
+from nbtools.record.recorder import Recorder
+from nbtools.settings import Settings
+from nbtools.stopping.token import CancelToken
+
+Report = Callable[[str, bool], None]
+"""Takes a line about slow work, and whether the next line should replace it."""
+
+KEPT_REPLY_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Context:
+    """One turn, as its model sees it."""
+
+    history: Sequence[Turn]
+    """The turns before this one."""
+    recorder: Recorder
+    settings: Settings
+    token: CancelToken
+    ask_key: Callable[[str], str | None]
+    """Shows the user a prompt for a key. It gives None if nobody is there."""
+    report: Report
+    throttle: Throttle | None = None
+    kept_reply_bytes: int = KEPT_REPLY_BYTES
+    """How much of a good reply's body `round.reply` keeps."""
+
+
+class Model(ABC):
+    """A source of replies. Many threads may use one at once, each for a turn of its own."""
+
+    def prepare(self, report: Report, token: CancelToken) -> str:
+        """Do any slow work that must come before a request, such as a download.
+
+        Returns the name of the model that will answer, if only that work could tell.
+        """
+        return ""
+
+    @abstractmethod
+    def reply(self, context: Context) -> Reply:
+        """The whole reply for the round that has just started.
+
+        It tells `context.recorder` of its progress, and raises `Stopped` once the token is
+        cancelled, or an `nbtools.Error` if there can be no reply.
+        """

@@ -1,0 +1,340 @@
+"""The only writer of a turn.
+
+The loop, the model and the threads that run calls each tell the recorder what has happened, in
+the past tense. Under one lock it checks that this can follow from the present state, hides any
+key in the text, writes the record, and tells its listeners.
+
+A turn moves like this, and each call moves by `CALL_TRANSITIONS`:
+
+    turn_started -> round_started -> request_sent -> response_ended -> reply_received -> turn_ended
+                         ^                ^               |                  |
+                         |                +-- request_retried                |
+                         +------------------- every call has ended ----------+
+
+`turn_ended` may come at any moment, and gives every unfinished call a true result. From then on
+the turn never changes: a thread that was left behind gets `Stopped` from whatever it reports, so
+a call that had not started never does.
+
+Views do not listen. They read the record on a timer, with no lock, which is safe because a list
+is replaced rather than changed and a status is written last. Streamed text is not copied here
+either: the round points at the decoder's draft, so without a listener a token costs nothing.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from nbtools import keys
+from nbtools.record import call_results
+from nbtools.record.call_results import CallResult
+from nbtools.record.events import Event, EventKind, Listener
+from nbtools.record.exchange import Exchange
+from nbtools.record.frozen import FrozenList
+from nbtools.record.parts import Reasoning, Text, Variable
+from nbtools.record.setup import Json, Setup
+from nbtools.record.turn import (
+    UNFINISHED,
+    Alone,
+    Call,
+    CallStatus,
+    LiveCall,
+    LiveRound,
+    LiveTurn,
+    Reply,
+    ReplyPart,
+    Round,
+    Streaming,
+    Turn,
+    TurnStatus,
+)
+from nbtools.stopping.token import Cause, Stopped
+from nbtools.util.text import valid_unicode
+
+Part = TypeVar("Part")
+
+CALL_TRANSITIONS: dict[CallStatus, set[CallStatus]] = {
+    # Structured output is "ok" once it is valid, and "error" is a failure to start the call.
+    "pending": {"waiting", "running", "invalid", "skipped", "ok", "error"},
+    "waiting": {"pending", "denied", "skipped"},
+    # A call is "skipped" after all if it never left an executor's queue.
+    "running": {"ok", "error", "timeout", "interrupted", "skipped"},
+}
+
+
+class TransitionError(RuntimeError):
+    """An event cannot follow from the turn's state. This is a bug in nbtools."""
+
+
+class Recorder:
+    """Writes one turn. Any thread may call it."""
+
+    def __init__(
+        self, asked: Turn, objects: Mapping[str, object], listeners: Sequence[Listener] = ()
+    ) -> None:
+        """`asked` holds the question, and `objects` are the variables that it mentions."""
+        parts = FrozenList(map(_without_keys, asked.parts))
+        self.turn = dataclasses.replace(asked, parts=parts, setup=_setup_without_keys(asked.setup))
+        _write(self.turn, live=LiveTurn(objects=dict(objects)))
+        self._listeners = list(listeners)
+        self._lock = threading.RLock()
+        self._told = {"text": 0, "reasoning": 0}
+        """How many pieces of the draft the listeners have had."""
+        self._emit("turn_started")
+
+    @property
+    def round(self) -> Round:
+        """The latest round."""
+        return self.turn.rounds[-1]
+
+    # Rounds
+
+    def round_started(self, choice: str, instruction: str) -> None:
+        with self._lock:
+            self._require_running()
+            if self.turn.rounds and not _is_settled(self.round):
+                raise TransitionError("A round started before the last one was settled.")
+            round = Round(choice=choice, instruction=instruction, started=self.turn.clock())
+            _write(round, live=LiveRound())
+            _write(self.turn, rounds=self.turn.rounds.plus([round]))
+            self._emit("round_started")
+
+    def round_addressed(self, model: str, host: str, protocol: str, origin: str) -> None:
+        """It is known who will be asked."""
+        with self._lock:
+            _write(self._open_round(), model=model, host=host, protocol=protocol, origin=origin)
+            self._emit("round_addressed")
+
+    def round_noted(self, note: str, instruction: str | None = None) -> None:
+        """There is something to tell the user, and perhaps a new instruction for the model."""
+        with self._lock:
+            round = self._open_round()
+            note = keys.hide(note)
+            _write(round, notes=round.notes.plus([note]))
+            if instruction is not None:
+                _write(round, instruction=instruction)
+            self._emit("round_noted", text=note)
+
+    def request_sent(self, exchange: Exchange, draft: Streaming, prefix: str, blind: bool) -> None:
+        with self._lock:
+            round = self._open_round()
+            _write(round, prefix=prefix, blind=blind, first_token=None)
+            _write(round, live=LiveRound(draft, exchange))
+            self._told = {"text": 0, "reasoning": 0}
+            self._emit("request_sent")
+
+    def draft_grew(self) -> bool:
+        """More of the reply has come. Returns whether anyone wants to hear of further growth."""
+        with self._lock:
+            round = self._open_round()
+            if round.first_token is None:
+                _write(round, first_token=self.turn.clock())
+            self._emit_streamed(round)
+            return bool(self._listeners)
+
+    def response_ended(self, exchange: Exchange, scripted: bool) -> None:
+        """An attempt is over, well or badly."""
+        with self._lock:
+            round = self._open_round()
+            _write(round, scripted=scripted)
+            round.live.exchange = exchange
+            self._emit_streamed(round)
+            self._emit("response_ended")
+
+    def request_retried(self, reason: str) -> None:
+        with self._lock:
+            round = self._open_round()
+            reason = keys.hide(reason)
+            _keep_draft(round)
+            _write(round, retries=round.retries.plus([reason]))
+            self._emit("request_retried", text=reason)
+
+    def round_replayed(self, saved: Round) -> None:
+        """The reply will be that of a saved round, so this one takes on its circumstances."""
+        with self._lock:
+            self.round_addressed(saved.model, saved.host, saved.protocol, saved.origin)
+            _write(self.round, instruction=saved.instruction, prefix=saved.prefix)
+            _write(self.round, blind=saved.blind, scripted=saved.scripted, replayed=True)
+
+    def reply_received(self, reply: Reply) -> None:
+        with self._lock:
+            round = self._open_round()
+            for part in reply.parts:
+                if isinstance(part, Call):
+                    _write(part, live=LiveCall())
+            _write(
+                round,
+                parts=FrozenList(map(_without_keys, reply.parts)),
+                usage=reply.usage,
+                native=reply.native,
+                notes=round.notes.plus(map(keys.hide, reply.notes)),
+                stop=reply.stop,
+                ended=self.turn.clock(),
+            )
+            round.live.draft = None
+            self._emit("reply_received")
+
+    # Calls
+
+    def approval_requested(self, call: Call, validated: Json) -> None:
+        with self._lock:
+            self._require_move(call, "waiting")
+            call.live.validated = validated
+            _write(call, asked=self.turn.clock(), status="waiting")
+            self._emit("approval_requested", call)
+
+    def call_approved(self, call: Call) -> None:
+        with self._lock:
+            self._require_move(call, "pending")
+            _write(call, status="pending")
+            self._emit("call_approved", call)
+
+    def call_started(self, call: Call, alone: Alone | None) -> None:
+        """Only once this has returned may the tool run. It cannot return twice for one call."""
+        with self._lock:
+            self._require_move(call, "running")
+            _write(call, alone=alone, started=self.turn.clock(), status="running")
+            self._emit("call_started", call)
+
+    def call_ended(self, call: Call, result: CallResult) -> None:
+        with self._lock:
+            self._require_move(call, result.status)
+            if result.status in UNFINISHED or not result.content:
+                raise TransitionError(f"A call ended as {result.status} with no result.")
+            if result.status == "skipped":
+                _write(call, started=None)
+            if call.started is not None or call.asked is not None:
+                _write(call, ended=self.turn.clock())
+            for name in ("content", "summary", "output", "traceback"):
+                _write(call, **{name: keys.hide(getattr(result, name), result.secrets)})
+            live = dataclasses.replace(result.live, validated=call.validated)
+            _write(call, live=live, images=FrozenList(result.images), status=result.status)
+            self._emit("call_ended", call)
+
+    def result_labelled(self, call: Call, ref: str, before: str, after: str) -> None:
+        """A finished call's value got the name `ref`, or its text got words around it."""
+        with self._lock:
+            self._require_running()
+            if call.status in UNFINISHED:
+                raise TransitionError(f"A call was labelled while {call.status}.")
+            if ref:
+                self.turn.live.objects[ref] = call.value
+            _write(call, ref=ref, content=before + call.content + after)
+            self._emit("result_labelled", call)
+
+    # The end
+
+    def turn_ended(self, status: TurnStatus, error: str = "", cause: Cause = "interrupt") -> None:
+        """End the turn, unless it has ended. `cause` is why any call was cut short."""
+        with self._lock:
+            if self.turn.status != "running":
+                return
+            if self.turn.rounds:
+                self._settle(self.round, cause)
+            _write(self.turn, duration=self.turn.clock(), error=keys.hide(error), status=status)
+            answer = self.turn.answer
+            if answer:
+                self.turn.live.value = answer.value
+            self._emit("turn_ended")
+
+    def _settle(self, round: Round, cause: Cause) -> None:
+        if round.ended is None:
+            _keep_draft(round)
+            _write(round, ended=self.turn.clock())
+        for call in round.calls:
+            if call.status == "running":
+                stopped = call_results.interrupted(cause)
+                self.call_ended(call, call_results.still_running(stopped))
+            elif call.status in UNFINISHED:
+                self.call_ended(call, call_results.not_started())
+
+    # Checks
+
+    def _require_running(self) -> None:
+        if self.turn.status != "running":
+            raise Stopped
+
+    def _open_round(self) -> Round:
+        self._require_running()
+        if not self.turn.rounds or self.round.ended is not None:
+            raise TransitionError("No round is waiting for its reply.")
+        return self.round
+
+    def _require_move(self, call: Call, status: CallStatus) -> None:
+        self._require_running()
+        if status not in CALL_TRANSITIONS.get(call.status, ()):
+            raise TransitionError(f"A call cannot go from {call.status} to {status}.")
+
+    # Listeners
+
+    def _emit_streamed(self, round: Round) -> None:
+        draft = round.live.draft
+        if not self._listeners or draft is None:
+            return
+        reasoning = self._untold("reasoning", draft.reasoning)
+        if reasoning:
+            self._emit("reasoning_streamed", text=reasoning)
+        text = self._untold("text", draft.text)
+        if text:
+            self._emit("text_streamed", text=text)
+
+    def _untold(self, kind: str, pieces: list[str]) -> str:
+        new = pieces[self._told[kind] :]
+        self._told[kind] += len(new)
+        return keys.hide("".join(new))
+
+    def _emit(self, kind: EventKind, call: Call | None = None, text: str = "") -> None:
+        if not self._listeners:
+            return
+        round = self.round if self.turn.rounds else None
+        event = Event(kind, self.turn, round, call, text)
+        for listener in list(self._listeners):
+            try:
+                listener(event)
+            except Exception:
+                # A broken listener must spoil neither the turn nor the user's screen.
+                self._listeners.remove(listener)
+                logging.getLogger("nbtools").exception("A listener failed, and was removed.")
+
+
+def _write(record: Turn | Round | Call, **fields: Any) -> None:
+    """The one way past `frozen=True`."""
+    vars(record).update(fields)
+
+
+def _is_settled(round: Round) -> bool:
+    unfinished = any(call.status in UNFINISHED for call in round.calls)
+    return round.ended is not None and not unfinished
+
+
+def _keep_draft(round: Round) -> None:
+    """Keep the words of a reply that broke off, so that the user still sees them."""
+    draft = round.live.draft
+    if draft is None:
+        return
+    text, reasoning = draft.so_far()
+    parts: list[ReplyPart] = []
+    if reasoning:
+        parts.append(Reasoning(reasoning))
+    if text:
+        parts.append(Text(text))
+    if parts:
+        _write(round, parts=FrozenList(map(_without_keys, parts)))
+    round.live.draft = None
+
+
+def _without_keys(part: Part) -> Part:
+    if not isinstance(part, Text | Reasoning | Variable):
+        return part
+    return dataclasses.replace(part, text=keys.hide(valid_unicode(part.text)))  # type: ignore[return-value]
+
+
+def _setup_without_keys(setup: Setup) -> Setup:
+    words = "\n".join([setup.system, *(tool.description for tool in setup.tools)])
+    if keys.hide(words) == words:
+        return setup  # The rows of a map then share one copy.
+    tools = [dataclasses.replace(t, description=keys.hide(t.description)) for t in setup.tools]
+    return dataclasses.replace(setup, system=keys.hide(setup.system), tools=tuple(tools))
