@@ -37,3 +37,7 @@ def hide(text: str, sent: Iterable[str] = ()) -> str:
         if key and key in text and key not in _PLACEHOLDERS:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}(?![A-Za-z0-9])", HIDDEN, text)
     return text
+
+
+def hide_bytes(data: bytes) -> bytes:
+    return hide(data.decode()).encode() if _known else data
