@@ -1,39 +1,38 @@
-"""What each protocol must be able to write and read."""
+"""What each protocol must be able to write, and the parts of a request that all of them share.
+
+The order of the keys in every message matters. Saved rounds hold digests of the bytes that were
+sent, and a model's reasoning goes back only while those bytes stay the same.
+"""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Literal
 
+from nbtools.protocols import jsontext
 from nbtools.protocols.draft import Draft
 from nbtools.record import CHOICES, Definition, Image, Json, Setup
 
 Quirk = Literal[
-    "max_completion_tokens",  # the name of the output cap
-    "no_stream_options",
-    "no_cache_control",
-    "no_thinking_option",  # nothing may ask to see the reasoning
-    "no_reasoning_back",  # refuses the vendor fields that it wrote
-    "needs_reasoning",  # refuses a message with calls and no reasoning_content
-    "null_content",  # refuses "" beside calls
-    "effort_none",  # takes tools only with reasoning off
-    "no_images",
-    "no_forcing",
-    "no_named_choice",  # a choice is made by offering only that tool, or none
-    "nine_character_ids",
-    "no_user_after_tool",
-    "no_keep_alive",
+    "max_completion_tokens",  # The output cap has this name, not max_tokens.
+    "no_stream_options",  # It refuses to be asked for the usage of a stream.
+    "no_cache_control",  # It refuses to be asked to cache the prompt.
+    "no_thinking_option",  # It refuses to be asked to show the reasoning.
+    "no_reasoning_back",  # It refuses the vendor fields that it wrote itself.
+    "needs_reasoning",  # It refuses a message with calls and no reasoning_content.
+    "null_content",  # It refuses empty text beside calls, and wants null.
+    "effort_none",  # It takes tools only with reasoning off.
+    "no_images",  # It refuses images, so it gets a note in their place.
+    "no_forcing",  # It refuses a forced choice, so the model is told to call in words.
+    "no_named_choice",  # A choice is made by offering only that tool, or none.
+    "nine_character_ids",  # A call's id must be exactly nine letters and digits.
+    "no_user_after_tool",  # It refuses a user message straight after a result.
+    "no_keep_alive",  # Each request needs a new connection.
 ]
+"""A way in which a server departs from its protocol."""
+
 Quirks = frozenset[Quirk]
-
-
-@dataclass(slots=True)
-class Result:
-    """A call's result, with its id as the request spells it."""
-
-    id: str
-    text: str
-    failed: bool
-    images: list[Image]
 
 
 @dataclass(slots=True)
@@ -46,14 +45,36 @@ class Use:
     native: Json | None
 
 
+@dataclass(slots=True)
+class Result:
+    """A call's result, with its id as the request spells it."""
+
+    id: str
+    text: str
+    failed: bool
+    images: list[Image]
+
+
 class Protocol(ABC):
+    """The path, the headers and the body of one API's requests. It holds no state."""
+
     name: str
     path: str
+    """What follows the base URL."""
+    headers: Mapping[str, str] = MappingProxyType({})
+    """The headers that every request needs, apart from the key."""
+    key_headers: tuple[str, ...] = ("authorization",)
+    """The headers that carry the key."""
     history_key = "messages"
+    """The field of the body that holds the history."""
     binds_reasoning = False
+    """Whether reasoning is valid only after the very system prompt, tools and history it saw."""
+    keeps_own_ids = False
+    """Whether a server gets its own call ids back as it wrote them, however odd they are."""
 
     @abstractmethod
-    def tool(self, tool: Definition) -> Json: ...
+    def tool(self, tool: Definition) -> Json:
+        """A tool's entry in the request."""
 
     @abstractmethod
     def options(self, setup: Setup, choice: str, stream: bool, quirks: Quirks) -> Json:
@@ -65,30 +86,69 @@ class Protocol(ABC):
 
     @abstractmethod
     def user(self, results: list[Result], text: str, quirks: Quirks) -> list[Json]:
-        """All that stands between two replies."""
+        """The messages that stand between two replies."""
 
     @abstractmethod
     def assistant(
         self, text: str, uses: list[Use], native: list[Json] | None, quirks: Quirks
-    ) -> list[Json]: ...
+    ) -> list[Json]:
+        """An earlier reply. `native` is given only if this server wrote it and takes it back."""
 
     @abstractmethod
-    def draft(self) -> Draft: ...
+    def draft(self, offered: Collection[str]) -> Draft:
+        """A reader for one reply. `offered` holds the names of the request's tools."""
+
+    def head(
+        self, model: str, setup: Setup, choice: str, stream: bool, quirks: Quirks, extra_body: Json
+    ) -> bytes:
+        """The body up to and including the opening bracket of the history.
+
+        A field in `extra_body` replaces ours, and None there removes it.
+        """
+        if "no_named_choice" in quirks:
+            setup, choice = _choose_by_offer(setup, choice)
+
+        body: Json = {"model": model, "stream": stream}
+        body |= self.options(setup, choice, stream, quirks)
+        if choice == "auto" or not setup.tools:
+            del body["tool_choice"]
+        body["tools"] = [self.tool(tool) for tool in setup.tools] or None
+        body |= extra_body
+
+        sent = {name: value for name, value in body.items() if value is not None}
+        unclosed = jsontext.write(sent).removesuffix(b"}")
+        return unclosed + f',"{self.history_key}":['.encode()
 
 
-def described(tool: Definition) -> Json:
-    return {"name": tool.name} | ({"description": tool.description} if tool.description else {})
+def _choose_by_offer(setup: Setup, choice: str) -> tuple[Setup, str]:
+    """Make a choice by narrowing the tools on offer, for a server that cannot be told it."""
+    if names_tool(choice):
+        chosen = tuple(tool for tool in setup.tools if tool.name == choice)
+        return replace(setup, tools=chosen), "required"
+    if choice == "none":
+        # A model that still saw the tools would write its call as text.
+        return replace(setup, tools=()), choice
+    return setup, choice
+
+
+def name_and_description(tool: Definition) -> Json:
+    """The fields of a tool that all protocols spell alike."""
+    if tool.description:
+        return {"name": tool.name, "description": tool.description}
+    return {"name": tool.name}
 
 
 def forces(choice: str) -> bool:
+    """Whether the model must call a tool."""
     return choice not in ("auto", "none")
 
 
 def names_tool(choice: str) -> bool:
+    """Whether the choice is one tool's name, and not a mode such as "auto"."""
     return choice not in CHOICES
 
 
 def demand(choice: str) -> str:
-    """Forcing by words."""
+    """A forced choice in words, for a server that refuses it or a model that ignored it."""
     tool = f"the tool {choice}" if names_tool(choice) else "one of the tools"
     return f"You must call {tool} now. Do not answer in text."

@@ -1,179 +1,253 @@
-"""A reply while it arrives, and its conversion into a finished round."""
+"""A reply while it arrives, and its conversion into a finished `Reply`.
 
-import re
+The transport gives a draft each server-sent event through `feed`, or a whole body through
+`feed_body`, and then calls `finish`. This module handles what is alike on every protocol: the
+framing of events, errors that come after status 200, the stop reason and the usage. A subclass
+reads the events themselves.
+
+Reading an event mostly appends to a list. Joining text and parsing arguments wait until `finish`,
+so a token costs the same however long the reply is.
+
+Events are not validated. A field of the wrong shape raises whatever Python raises for it: a
+ValueError, TypeError, AttributeError, LookupError or RecursionError. The transport reports those
+as a reply that cannot be read.
+"""
+
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any
 
-from nbtools import keys
 from nbtools.errors import RequestError
-from nbtools.protocols import failures, jsontext
-from nbtools.protocols.slots import Slots
-from nbtools.record import Call, Json, Round, Stop, Usage
+from nbtools.protocols import failures, jsontext, stops
+from nbtools.protocols.slots import Slot, Slots
+from nbtools.record import Call, Json, Reasoning, Reply, ReplyPart, Stop, Text, Usage
 from nbtools.util.text import one_line, valid_unicode
 
-_WANTS_CALLS = ("tool_calls", "tool_call", "function_call", "tool_use")
-# Gateways pass on their upstream's words, so one table serves all three protocols.
-_STOPS: dict[str, Stop] = {
-    **dict.fromkeys(("", "stop", "end_turn", "stop_sequence", "completed", "complete"), "end"),
-    **dict.fromkeys(("eos", "eos_token", "end", "normal", *_WANTS_CALLS), "end"),
-    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive", "recitation"), "refused"),
-    **dict.fromkeys(("prohibited_content", "content_filtered", "guardrail_intervened"), "refused"),
-    "pause_turn": "pause",
-}
-_LIMITS = ("length", "max_tokens", "max_output_tokens")
-_BROKEN = ("error", "failed", "cancelled", "network_error", "insufficient_system_resource")
-_CALL_AS_TEXT = re.compile(
-    r"<tool_call>|<function[=_]|\[TOOL_CALLS\]|<\|python_tag\|>|<｜tool.calls?.begin"
-    r'|\A[\s`\[]*(?:json\s*)?\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"(?:arguments|parameters)"'
-)
+Section = Reasoning | Text | Slot
+"""A stretch of a reply as it came. Its text may be empty or broken, and its calls are unparsed."""
+
+# A count beyond this is no real number of tokens.
+_MAX_TOKEN_COUNT = 1e12
 
 
 class Draft(ABC):
-    """Takes a reply's events, or its whole body. A view may read the three lists at any time."""
+    """Reads one reply. Any thread may look at `text`, `reasoning` and `slots` meanwhile."""
 
-    def __init__(self) -> None:
+    def __init__(self, offered: Collection[str]) -> None:
         self.text: list[str] = []
         self.reasoning: list[str] = []
-        self.slots = Slots()
+        self.slots = Slots(offered)
         self.reason: str | None = None
         """The server's stop reason. A stream that ends without one was cut."""
         self.explanation = ""
-        self.counts: Json = {}
+        """The server's words on why it refused."""
         self.over = False
         """Nothing of interest can follow."""
         self.may_end = False
         """Some healthy servers send [DONE] and no stop reason. This says if one may, here."""
+        self._counts: Json = {}
+        self._begun = False
+        self._text_checked = 0
+        self._reasoning_checked = 0
 
     @abstractmethod
-    def event(self, data: Json) -> None: ...
+    def read_event(self, event: Json) -> None:
+        """Take one event of a stream. It is parsed, and is not an error."""
 
     @abstractmethod
-    def whole(self, data: Json) -> None: ...
+    def read_whole(self, body: Json) -> None:
+        """Take a reply that was not streamed. It is parsed, and is not an error."""
 
     @abstractmethod
-    def usage(self) -> Usage: ...
+    def sections(self) -> list[Section]:
+        """All of the reasoning, the text and the slots, in the reply's own order."""
 
     @abstractmethod
-    def native(self) -> list[Json] | None: ...
+    def usage(self) -> Usage:
+        """The counts that were given to `count`, in the record's terms."""
 
-    def stop(self, reason: object) -> None:
-        """A later good reason must not hide that the reply was cut off or filtered."""
-        if _STOPS.get((self.reason or "").lower()) == "end":
-            self.reason = string(reason) or self.reason or ""
+    @abstractmethod
+    def native(self) -> list[Json] | None:
+        """What this server needs back in later requests, if text and calls are not enough."""
 
     def feed(self, data: str, name: str = "") -> None:
         """Take one server-sent event."""
         if not data.startswith("{"):
             data = data.strip()
-            if data == "[DONE]":
-                self.over = True
-                if self.may_end:
-                    self.stop("")
+            if name == "error" or not data.startswith("{"):
+                self._feed_plain_text(data, name)
                 return
-            if name == "error" or data[:8].lower().lstrip("[").startswith("error"):
-                raise failures.inside_reply({"error": data})
-            if not data.startswith("{"):
-                return  # a keep-alive
         try:
             event = jsontext.parse(data)
         except jsontext.TooDeepError:
             raise
         except ValueError:
-            if "\n" not in data:
-                raise RequestError(
-                    f"The reply was cut or garbled at: {one_line(data, 80)}", transient=True
-                ) from None
-            for line in data.split("\n"):  # events with no blank line between them
-                self.feed(line, name)
+            self._feed_lines(data, name)
             return
         if name == "error" or _is_error(event):
             raise failures.inside_reply(event)
+        # Some servers give an event's type only as its name. "message" is the default name.
         if name != "message" and "type" not in event:
             event["type"] = name
-        self.event(event)
+        self.read_event(event)
+
+    def _feed_plain_text(self, data: str, name: str) -> None:
+        """Take the end of the stream or an error. Any other plain text is a keep-alive."""
+        if data == "[DONE]":
+            self.over = True
+            if self.may_end:
+                self.stop("")
+        elif name == "error" or data[:8].lower().lstrip("[").startswith("error"):
+            raise failures.inside_reply({"error": data})
+
+    def _feed_lines(self, data: str, name: str) -> None:
+        """Events with no blank line between them arrive as one, which is not valid JSON."""
+        if "\n" not in data:
+            message = f"The reply was cut or garbled at: {one_line(data, 80)}"
+            raise RequestError(message, transient=True) from None
+        for line in data.split("\n"):
+            self.feed(line, name)
 
     def feed_body(self, body: str) -> None:
         """Take a reply that is one JSON document."""
-        data = jsontext.parse(body.strip().removesuffix("data: [DONE]"))
-        if not isinstance(data, dict) or _is_error(data):
-            raise failures.inside_reply(data)
-        self.whole(data)
+        document = jsontext.parse(body.strip().removesuffix("data: [DONE]"))
+        if not isinstance(document, dict) or _is_error(document):
+            raise failures.inside_reply(document)
+        self.read_whole(document)
+
+    def stop(self, reason: object) -> None:
+        """Note a stop reason. A later one never hides that the reply was cut off or filtered."""
+        earlier = self.reason or ""
+        if stops.is_ordinary(earlier.lower()):
+            self.reason = string(reason) or earlier
 
     def count(self, usage: object) -> None:
-        """Usage is cumulative wherever it repeats, and a later zero or null means "not said"."""
+        """Note usage. It is cumulative where it repeats, and a zero or null means "not said"."""
         if isinstance(usage, dict):
-            self.counts.update((name, value) for name, value in usage.items() if value)
+            self._counts |= {name: value for name, value in usage.items() if value}
 
     def tokens(self, *paths: str) -> int:
         """The first of these dotted usage fields that holds a count."""
         for path in paths:
-            value: Any = self.counts
-            for name in path.split("."):
-                value = value.get(name) if isinstance(value, dict) else None
-            if isinstance(value, int | float) and 0 < value < 1e12:
+            value = _nested_field(self._counts, path)
+            if isinstance(value, int | float) and 0 < value < _MAX_TOKEN_COUNT:
                 return int(value)
         return 0
 
+    @property
+    def begun(self) -> bool:
+        """Whether any text, reasoning or call has come."""
+        if self._begun:
+            return True
+        # A stream may open with any number of empty pieces, so each is checked only once.
+        text = self.text[self._text_checked :]
+        reasoning = self.reasoning[self._reasoning_checked :]
+        self._text_checked += len(text)
+        self._reasoning_checked += len(reasoning)
+        self._begun = any(text) or any(reasoning) or bool(self.slots)
+        return self._begun
+
     def so_far(self) -> tuple[str, str]:
         """The text and the reasoning."""
-        return keys.hide(valid_unicode("".join(self.text))), keys.hide(
-            valid_unicode("".join(self.reasoning))
-        )
+        return valid_unicode("".join(self.text)), valid_unicode("".join(self.reasoning))
 
-    def finish(self, round: Round) -> None:
-        """Fill in `round`, or raise if the reply did not end."""
+    def finish(self) -> Reply:
+        """The whole reply. Raises if it did not end."""
         if self.reason is None:
             raise RequestError("The reply was cut off before its end.", transient=True)
         reason = self.reason.lower()
-        if reason in _BROKEN:
-            raise RequestError(f"The server gave up on the reply ({reason}).", transient=True)
-        stop = _STOPS.get(reason, "truncated")
-        calls = [
-            Call(slot.name, value, id=slot.id, written_name=slot.name, written=text,
-                 problem=problem, native=slot.native)
-            for slot in self.slots if slot.name or slot.pieces
-            for text, value, problem in slot.arguments()
-        ]  # fmt: skip
-        text, reasoning = self.so_far()
-        native, usage = self.native(), self.usage()
-        # All of this goes back in later requests, so it must be writable.
-        jsontext.write([native, [(c.id, c.name, c.native) for c in calls]])
-        begun = text.strip() or any("id" in block for block in native or ())
-        if stop == "pause" and (calls or not begun):
-            stop = "end"  # There is nothing to hand back for the server to continue.
-        if note := self._note(reason, stop, text, calls):
-            round.notes.append(note)
-        round.text, round.reasoning, round.usage, round.native = text, reasoning, usage, native
-        round.calls = calls
-        round.stop = stop
+        stop = stops.meaning(reason)
+
+        parts = _parts(self.sections())
+        text = "".join([part.text for part in parts if isinstance(part, Text)])
+        calls = [part for part in parts if isinstance(part, Call)]
+        native = self.native()
+        _check_writable(native, calls)
+
+        if stop == "pause" and not _can_resume(text, calls, native):
+            stop = "end"
+        notes = []
+        note = self._note(reason, stop, text, calls)
+        if note:
+            notes.append(note)
+        return Reply(parts, stop, self.usage(), native, notes)
 
     def _note(self, reason: str, stop: Stop, text: str, calls: list[Call]) -> str:
+        """What the user should know about how the reply ended, if anything."""
         if stop == "refused":
-            return one_line(f"The model refused ({reason}). {self.explanation}", 300)
-        if reason in _LIMITS:
-            return "The reply was cut off at the token limit. Raise max_tokens, or ask for less."
+            return stops.refusal_note(reason, self.explanation)
         if stop == "truncated":
-            return f"The reply was cut off: the server stopped with {one_line(reason, 60)}."
-        if calls or stop == "pause":
+            return stops.truncation_note(reason)
+        if stop == "pause" or calls:
             return ""
-        if reason in _WANTS_CALLS:
-            return "The server announced a call but sent none. Ask again, or try another protocol."
-        if _CALL_AS_TEXT.search(text):
-            return (
-                "The model seems to have written a call as text, so nothing ran. "
-                "Check the server's tool-call parser and chat template, or try another model."
-            )
-        return "" if text.strip() else "The model's reply was empty."
+        return stops.answer_note(reason, text)
+
+
+def _parts(sections: list[Section]) -> list[ReplyPart]:
+    """The record's parts for these sections: calls parsed, text repaired, and nothing empty."""
+    _join_surrogates(sections, Text)
+    _join_surrogates(sections, Reasoning)
+    parts: list[ReplyPart] = []
+    for section in sections:
+        if isinstance(section, Slot):
+            parts += section.calls()
+        elif section.text:
+            parts.append(type(section)(valid_unicode(section.text)))
+    return parts
+
+
+def _join_surrogates(sections: list[Section], kind: type[Text] | type[Reasoning]) -> None:
+    """Where an emoji was cut between two sections of one kind, move it whole into the later."""
+    earlier_index = 0
+    earlier = ""
+    for index, section in enumerate(sections):
+        if not isinstance(section, kind) or not section.text:
+            continue
+        text = section.text
+        if "\ud800" <= earlier[-1:] <= "\udbff" and "\udc00" <= text[0] <= "\udfff":
+            text = earlier[-1] + text
+            sections[earlier_index] = kind(earlier[:-1])
+            sections[index] = kind(text)
+        earlier_index = index
+        earlier = text
+
+
+def _check_writable(native: list[Json] | None, calls: list[Call]) -> None:
+    """All of this goes back in later requests. Failing now costs one reply, and not the chat."""
+    jsontext.write([native, [(call.id, call.name, call.native) for call in calls]])
+
+
+def _can_resume(text: str, calls: list[Call], native: list[Json] | None) -> bool:
+    """Whether a paused reply can be handed back for the server to continue."""
+    if calls:
+        return False  # They need their results first.
+    if text.strip():
+        return True
+    # A block with an id is a call that the server is running itself.
+    return any("id" in block for block in native or ())
 
 
 def _is_error(data: Json) -> bool:
+    if data.get("error"):
+        return True
     if "choices" in data:
-        return bool(data.get("error"))
+        return False
     kinds = (data.get("type"), data.get("object"))
-    return bool(data.get("error")) or "error" in kinds or ("code" in data and not any(kinds))
+    if "error" in kinds:
+        return True
+    # Some gateways send only a code and a message.
+    return "code" in data and not any(kinds)
 
 
-def foreign(data: Json) -> None:
+def _nested_field(value: Any, dotted_path: str) -> Any:
+    for name in dotted_path.split("."):
+        if not isinstance(value, dict):
+            return None
+        value = value.get(name)
+    return value
+
+
+def reject_chat_completions(data: Json) -> None:
     """For the other protocols: some gateways answer every path in Chat Completions."""
     if "choices" in data:
         raise RequestError("The reply is in Chat Completions; use --protocol chat.")

@@ -5,22 +5,36 @@ Invariants, on every protocol:
 - each earlier turn ends with an assistant message;
 - native parts go only to their origin, and bound reasoning only after the prefix that it saw;
 - what is encoded stays as it is, so the prefix is byte-stable and each message is encoded once.
+
+The turns are the only history that a chat keeps. A `Transcript` is a cache of their encoding for
+one `Target`, and can always be thrown away and built again to the same bytes.
+
+Each kept round adds two fragments of JSON: what its request added, and its reply. What a request
+adds (the question or the latest results, and any instruction) is called the tail. The newest tail
+stays out of the transcript until its reply has come, since a retry may change the instruction.
 """
 
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import NamedTuple
 
+from nbtools import keys
 from nbtools.protocols import jsontext
 from nbtools.protocols.base import Protocol, Quirks, Result, Use
-NOT_STARTED = ""
 from nbtools.record import Call, Definition, Json, Round, Turn
 from nbtools.util.text import fingerprint
 
+# The ids and the names that every protocol accepts.
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
-_NINE = re.compile(r"[A-Za-z0-9]{9}")
+_NINE_CHARACTER_ID = re.compile(r"[A-Za-z0-9]{9}")
 _ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_MAX_NAME = 64
+
+# Servers refuse an empty reply and an empty result, so these stand in.
+_NO_REPLY = "[No reply.]"
+_NO_RESULT = "[No result.]"
 
 
 @dataclass(frozen=True)
@@ -29,132 +43,212 @@ class Target:
 
     protocol: Protocol
     origin: str = ""
+    """The server and the model that will read it, as in `Round.origin`."""
     quirks: Quirks = frozenset()
     system: str = ""
     tools: tuple[Definition, ...] = ()
+    """They matter only where the protocol binds reasoning to them."""
+
+
+class _Unanswered(NamedTuple):
+    """A call whose result is not in the transcript yet, and the id under which it was written."""
+
+    id: str
+    call: Call
 
 
 class Transcript:
-    """A history that only grows, as JSON fragments. Requests share `parts` and never copy it."""
+    """A history that only grows, as JSON fragments. Requests share `parts` and never copy it.
+
+    Args:
+        spoiled: The rounds whose reasoning the server would not take back.
+        reuse: The parts of an earlier transcript. Equal ones are shared, to save memory.
+    """
 
     def __init__(
         self, target: Target, spoiled: Container[Round] = (), reuse: Sequence[bytes] = ()
     ) -> None:
         self.target = target
         self.parts: list[bytes] = []
+        """Each is one or more messages, with commas between them and no brackets around."""
         self.has_native = False
+        """Whether it holds anything that only the target's server understands."""
+
         self._spoiled = spoiled
         self._reuse = {part: part for part in reuse}
         self._turns: list[Turn] = []
-        self._taken = 0
-        self._last: Round | None = None
-        self._unanswered: list[tuple[str, Call]] = []
+        self._rounds_seen = 0
+        """How many rounds of the latest turn have been encoded or passed over."""
+        self._question_written = False
+        self._unanswered: list[_Unanswered] = []
         self._ids: set[str] = set()
+
+        protocol = target.protocol
         self._hash = blake2b(digest_size=12)
-        if target.protocol.binds_reasoning:
-            tools = [target.protocol.tool(tool) for tool in target.tools]
+        if protocol.binds_reasoning:
+            tools = [protocol.tool(tool) for tool in target.tools]
             self._hash.update(jsontext.write([target.system, tools]))
-        self._append(_fragment(target.protocol.opening(target.system)))
+        self._append(_fragment(protocol.opening(target.system)))
 
     def leads_to(self, turns: list[Turn]) -> bool:
+        """Whether `turns` starts with the turns that are encoded here, so `follow` can go on."""
         return turns[: len(self._turns)] == self._turns
 
     def follow(self, turns: list[Turn], until: Round | None = None) -> None:
         """Encode what is new in `turns`: up to the round `until`, or to their very end."""
-        for index in range(max(len(self._turns) - 1, 0), len(turns)):
-            turn = turns[index]
-            if index == len(self._turns):
-                self._close()
-                self._turns.append(turn)
-                self._taken, self._last = 0, None
-            for round in turn.rounds[self._taken :]:
-                if round is until:
-                    break
-                if round.kept:
-                    self._add(round)
-                self._taken += 1
+        known = len(self._turns)
+        if 0 < known <= len(turns):
+            self._add_new_rounds(turns[known - 1], until)
+        for turn in turns[known:]:
+            self._close_turn()
+            self._open_turn(turn)
+            self._add_new_rounds(turn, until)
         if until is None:
-            self._close()
+            self._close_turn()
         self._reuse = {}
 
     def tail(self, instruction: str) -> bytes:
         """What the next request adds: the question or the results, and any instruction."""
-        question = self._turns[-1].prompt if self._last is None else ""
-        text = "\n\n".join(filter(None, [question, instruction]))
+        paragraphs = [instruction]
+        if not self._question_written:
+            paragraphs.insert(0, self._turns[-1].prompt)
+        text = "\n\n".join(filter(None, paragraphs))
         results = [self._result(id, call) for id, call in self._unanswered]
         return _fragment(self.target.protocol.user(results, text, self.target.quirks))
 
     def prefix(self, tail: bytes) -> str:
+        """A digest of all that a request with this tail holds, if the protocol needs one."""
         if not self.target.protocol.binds_reasoning:
             return ""
         digest = self._hash.copy()
         digest.update(tail)
         return digest.hexdigest()
 
-    def _add(self, round: Round) -> None:
-        target = self.target
+    def _open_turn(self, turn: Turn) -> None:
+        """The question is written with the first kept round, so a turn with none adds nothing."""
+        self._turns.append(turn)
+        self._rounds_seen = 0
+        self._question_written = False
+
+    def _close_turn(self) -> None:
+        """Give a turn that ended on results a last word, so that a question can follow it."""
+        if not self._unanswered:
+            return
+        turn = self._turns[-1]
+        last_word = "[Done.]" if turn.ended_well else f"[No answer: the turn was {turn.status}.]"
+        self._append(self.tail(""))
+        self._append_reply(last_word, [], None)
+        self._unanswered = []
+
+    def _add_new_rounds(self, turn: Turn, until: Round | None) -> None:
+        for round in turn.rounds[self._rounds_seen :]:
+            if round is until:
+                return
+            if round.kept:
+                self._add_round(round)
+            self._rounds_seen += 1
+
+    def _add_round(self, round: Round) -> None:
         tail = self.tail(round.instruction)
-        whole = round.stop != "truncated"
-        own = round.origin == target.origin
-        trusted = (
-            own
-            and whole
-            and "no_reasoning_back" not in target.quirks
+        with_native = self._takes_native(round, tail)
+        native = round.native if with_native else None
+        if native:
+            self.has_native = True
+
+        uses = []
+        self._unanswered = []
+        # The calls of a reply that was cut off never ran, and may be incomplete.
+        if round.stop != "truncated":
+            for call in round.calls:
+                use = self._use(call, round, with_native)
+                uses.append(use)
+                self._unanswered.append(_Unanswered(use.id, call))
+
+        text = round.text
+        if not uses and not text.strip():
+            text = _NO_REPLY
+        self._append(tail)
+        self._append_reply(text, uses, native)
+        self._question_written = True
+
+    def _takes_native(self, round: Round, tail: bytes) -> bool:
+        """Whether the target will accept this round's reasoning and vendor fields."""
+        return (
+            round.origin == self.target.origin
+            and round.stop != "truncated"
+            and "no_reasoning_back" not in self.target.quirks
             and round not in self._spoiled
             and round.prefix == self.prefix(tail)
         )
-        calls = round.calls if whole else []
-        uses = [self._use(call, own, trusted) for call in calls]
-        native = round.native if trusted else None
-        self.has_native |= bool(native) or any(use.native for use in uses)
-        text = round.text if uses or round.text.strip() else "[No reply.]"
-        self._append(tail)
-        self._append(_fragment(target.protocol.assistant(text, uses, native, target.quirks)))
-        self._unanswered = [(use.id, call) for use, call in zip(uses, calls, strict=True)]
-        self._last = round
 
-    def _close(self) -> None:
-        """Give a turn that ended on results a last word, so that a question can follow it."""
-        if self._unanswered:
-            turn, target = self._turns[-1], self.target
-            text = "[Done.]" if turn.ended_well else f"[No answer: the turn was {turn.status}.]"
-            self._append(self.tail(""))
-            self._append(_fragment(target.protocol.assistant(text, [], None, target.quirks)))
-            self._unanswered = []
-
-    def _use(self, call: Call, own: bool, trusted: bool) -> Use:
-        id = call.id
-        if "nine_character_ids" in self.target.quirks:
-            legal = bool(_NINE.fullmatch(id))
-        else:
-            # A Chat Completions server may depend on its own odd ids, such as "functions.f:0".
-            odd = own and self.target.protocol.name == "chat"
-            legal = bool(id and (odd or _PORTABLE_ID.fullmatch(id)))
-        while not legal or id in self._ids:
-            id, legal = fingerprint(id, str(len(self._ids)))[:9], True
-        self._ids.add(id)
-        name = _ILLEGAL_IN_NAME.sub("_", call.written_name)[:64] or "unnamed"
+    def _use(self, call: Call, round: Round, with_native: bool) -> Use:
+        """The call as it can be sent. Its result tells the model what was wrong with it."""
+        id = self._unique_id(call.id, round)
+        name = _ILLEGAL_IN_NAME.sub("_", call.written_name)[:_MAX_NAME] or "unnamed"
         arguments = "{}" if call.problem else call.written
-        return Use(id, name, arguments, call.native if trusted else None)
+        if with_native and call.native:
+            self.has_native = True
+            return Use(id, name, arguments, call.native)
+        return Use(id, name, arguments, None)
+
+    def _unique_id(self, id: str, round: Round) -> str:
+        """The call's own id if it will do, or else one that is the same on every encoding."""
+        if not self._is_legal_id(id, round):
+            id = self._derived_id(id)
+        while id in self._ids:
+            id = self._derived_id(id)
+        self._ids.add(id)
+        return id
+
+    def _is_legal_id(self, id: str, round: Round) -> bool:
+        target = self.target
+        if "nine_character_ids" in target.quirks:
+            return bool(_NINE_CHARACTER_ID.fullmatch(id))
+        if target.protocol.keeps_own_ids and round.origin == target.origin:
+            return bool(id)
+        return bool(_PORTABLE_ID.fullmatch(id))
+
+    def _derived_id(self, id: str) -> str:
+        """Nine hexadecimal digits, which every server accepts."""
+        return fingerprint(id, str(len(self._ids)))[:9]
 
     def _result(self, id: str, call: Call) -> Result:
-        text, images = call.content or NOT_STARTED, call.images
-        if images and "no_images" in self.target.quirks:
-            text, images = f"{text}\n[The user can see the image; you cannot.]", []
-        return Result(id, text, call.status != "ok", images)
+        text = call.content or _NO_RESULT
+        failed = call.status != "ok"
+        if call.images and "no_images" in self.target.quirks:
+            return Result(id, f"{text}\n[The user can see the image; you cannot.]", failed, [])
+        return Result(id, text, failed, call.images)
+
+    def _append_reply(self, text: str, uses: list[Use], native: list[Json] | None) -> None:
+        messages = self.target.protocol.assistant(text, uses, native, self.target.quirks)
+        self._append(_fragment(messages))
 
     def _append(self, part: bytes) -> None:
-        if part:
-            self.parts.append(self._reuse.get(part, part))
-            if self.target.protocol.binds_reasoning:
-                self._hash.update(part)
+        if not part:
+            return
+        self.parts.append(self._reuse.get(part, part))
+        if self.target.protocol.binds_reasoning:
+            self._hash.update(part)
 
 
 def _fragment(messages: list[Json]) -> bytes:
-    return jsontext.write(messages)[1:-1]
+    """Messages as JSON without the brackets of their list, and with any key hidden."""
+    return keys.hide_bytes(jsontext.write(messages)[1:-1])
 
 
-def export(target: Target, turns: list[Turn]) -> list[Json]:
-    transcript = Transcript(target)
+def export(
+    protocol: Protocol, origin: str, system: str, tools: Sequence[Definition], turns: list[Turn]
+) -> Json:
+    """The system prompt, the tools and the history, as the fields of a request to `origin`."""
+    transcript = Transcript(Target(protocol, origin, system=system, tools=tuple(tools)))
     transcript.follow(turns)
-    return list(jsontext.parse(f"[{b','.join(transcript.parts).decode()}]"))
+    messages = b",".join(transcript.parts).decode()
+
+    fields: Json = {}
+    # A protocol that has no message for the system prompt takes it as a field.
+    if system and not protocol.opening(system):
+        fields["system"] = system
+    if tools:
+        fields["tools"] = [protocol.tool(tool) for tool in tools]
+    fields[protocol.history_key] = jsontext.parse(f"[{messages}]")
+    return fields

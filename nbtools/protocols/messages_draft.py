@@ -1,0 +1,195 @@
+"""Replies in Anthropic Messages.
+
+A reply is a list of blocks. In a stream each block starts, grows by deltas that name its index,
+and stops. Gateways that translate from other protocols leave out starts, repeat them and get
+indexes wrong, so a delta that fits no block opens one, or joins the latest call.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from itertools import islice
+
+from nbtools.protocols import failures, jsontext
+from nbtools.protocols.draft import Draft, Section, reject_chat_completions, string
+from nbtools.protocols.slots import Slot, as_text
+from nbtools.record import Json, Reasoning, Text, Usage
+from nbtools.util.text import valid_unicode
+
+# Any server can be sent these kinds of block, rebuilt from the record's text and calls.
+_PORTABLE_KINDS = ("text", "tool_use")
+
+
+@dataclass(slots=True)
+class _Block:
+    """What has come of one content block."""
+
+    kind: str
+    start: Json
+    """The fields with which it opened."""
+    words: list[str] = field(default_factory=list)
+    """The pieces of its text or its thinking."""
+    input: list[str] = field(default_factory=list)
+    """The pieces of its arguments, if it is a call that the server runs itself."""
+    slot: Slot | None = None
+    """Its call, if it is one for us to run."""
+
+    def native(self) -> Json:
+        """The block as it goes back to the server."""
+        if self.kind == "tool_use":
+            return {"type": "tool_use"}  # This only holds the call's place.
+        words = valid_unicode("".join(self.words))
+        if self.kind == "text":
+            return {"type": "text", "text": words}
+        if self.kind == "thinking":
+            return self.start | {"thinking": words}
+        if self.input:
+            return self.start | {"input": jsontext.parse(valid_unicode("".join(self.input)))}
+        return self.start
+
+
+class MessagesDraft(Draft):
+    """Reads one Messages reply."""
+
+    def __init__(self, offered: Collection[str]) -> None:
+        super().__init__(offered)
+        self._blocks: list[_Block] = []
+        self._by_index: dict[object, _Block] = {}
+
+    def read_whole(self, body: Json) -> None:
+        if body.get("content") is None and not body.get("stop_reason"):
+            reject_chat_completions(body)
+            raise failures.inside_reply(body)
+        self._read_message(body)
+        self._read_ending(body)
+        self.stop("")
+
+    def read_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._read_delta(event.get("index"), event["delta"])
+            case "content_block_start":
+                self.may_end = False
+                self._open(event.get("index"), event["content_block"])
+            case "content_block_stop":
+                self.may_end = True
+            case "message_start":
+                self._start_over()
+                self._read_message(event.get("message") or {})
+            case "message_delta":
+                self._read_ending(event.get("delta") or {})
+                self.count(event.get("usage"))
+            case "message_stop":
+                self.stop("")
+                self.over = True
+            case _:
+                reject_chat_completions(event)
+
+    def _start_over(self) -> None:
+        """Forget all that has come. A gateway that retries its upstream sends it all again."""
+        MessagesDraft.__init__(self, self.slots.offered)
+
+    def _read_message(self, message: Json) -> None:
+        content = message.get("content") or []
+        if isinstance(content, str):
+            content = [{"type": "text", "text": content}]
+        for index, start in enumerate(content):
+            self._open(index, start)
+        self.count(message.get("usage"))
+
+    def _read_ending(self, fields: Json) -> None:
+        if fields.get("stop_reason"):
+            self.stop(fields["stop_reason"])
+        details = fields.get("stop_details")
+        if details:
+            self.explanation = string(details.get("explanation") or details.get("category"))
+
+    def _open(self, index: object, start: Json) -> _Block:
+        block = _Block(string(start["type"]), start)
+        self._by_index[index] = block
+        if block.kind == "tool_use":
+            self._open_call(index, block)
+            return block
+        self._blocks.append(block)
+        if block.kind == "text":
+            self._add_words(index, "text", start, self.text)
+        elif block.kind == "thinking":
+            self._add_words(index, "thinking", start, self.reasoning)
+        return block
+
+    def _open_call(self, index: object, block: _Block) -> None:
+        start = block.start
+        calls_before = len(self.slots)
+        id = str(start.get("id") or f"#{calls_before}")
+        block.slot = self.slots.at(index, id, string(start.get("name")))
+        if start.get("input"):
+            block.slot.opening = as_text(start["input"])
+        # A start that is repeated finds its old slot, which already has its place in the reply.
+        if len(self.slots) > calls_before:
+            self._blocks.append(block)
+
+    def _read_delta(self, index: object, delta: Json) -> None:
+        block = self._by_index.get(index)
+        match delta.get("type"):
+            case "text_delta":
+                self._add_words(index, "text", delta, self.text)
+            case "thinking_delta":
+                self._add_words(index, "thinking", delta, self.reasoning)
+            case "input_json_delta":
+                self._add_input(block, as_text(delta.get("partial_json")))
+            case "signature_delta":
+                self._add_signature(block, delta)
+
+    def _add_words(self, index: object, kind: str, fields: Json, shown: list[str]) -> None:
+        """Add a piece of text or of thinking to its block, and to the list that views read."""
+        block = self._by_index.get(index)
+        if block is None or block.kind != kind:
+            block = self._open(index, {"type": kind})
+        piece = string(fields.get(kind))
+        block.words.append(piece)
+        shown.append(piece)
+
+    def _add_input(self, block: _Block | None, piece: str) -> None:
+        if not piece:
+            return
+        if block and block.slot:
+            block.slot.pieces.append(piece)
+        elif block and "input" in block.start:
+            block.input.append(piece)
+        else:
+            self.slots[-1].pieces.append(piece)
+
+    def _add_signature(self, block: _Block | None, delta: Json) -> None:
+        if block:
+            earlier = string(block.start.get("signature"))
+            block.start["signature"] = earlier + string(delta.get("signature"))
+
+    def sections(self) -> list[Section]:
+        # Each block takes its share of the pieces in the order in which they came. So the parts
+        # add up to what the user watched, even if a gateway gave some delta an earlier index.
+        text = iter(self.text)
+        reasoning = iter(self.reasoning)
+        sections: list[Section] = []
+        for block in self._blocks:
+            if block.slot:
+                sections.append(block.slot)
+            elif block.kind == "text":
+                sections.append(Text("".join(islice(text, len(block.words)))))
+            elif block.kind == "thinking":
+                sections.append(Reasoning("".join(islice(reasoning, len(block.words)))))
+        return sections
+
+    def usage(self) -> Usage:
+        cached = self.tokens("cache_read_input_tokens")
+        cache_write = self.tokens("cache_creation_input_tokens")
+        return Usage(
+            # Unlike the record, this protocol leaves the cache out of its count of the input.
+            input=self.tokens("input_tokens") + cached + cache_write,
+            output=self.tokens("output_tokens"),
+            cached=cached,
+            cache_write=cache_write,
+        )
+
+    def native(self) -> list[Json] | None:
+        if all(block.kind in _PORTABLE_KINDS for block in self._blocks):
+            return None
+        return [block.native() for block in self._blocks]
