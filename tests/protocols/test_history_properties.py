@@ -1,0 +1,202 @@
+"""Whatever happens in a chat, each request holds the history's invariants.
+
+A generated chat is played against strict servers, which sign their reasoning and bind it to the
+request. Between turns the server, the protocol, the quirks and the system prompt may change, and
+earlier turns may be dropped.
+"""
+
+import json
+import re
+from dataclasses import replace
+from typing import get_args
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strict_server import StrictServer
+from wires import whole
+
+from nbtools.protocols import PROTOCOLS
+from nbtools.protocols.base import Quirk
+from nbtools.protocols.history import Target, Transcript
+from nbtools.record import Call, Definition, Image, Round, Setup, Text, Turn
+from nbtools.testing import Reply, call
+
+TOOLS = (Definition("echo", "", {"type": "object"}),)
+PLAN = re.compile(rb"plan of (\w+ \w+)")
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+calls = st.fixed_dictionaries(
+    {
+        "written_name": one_of("echo", "天气 ?", "x" * 200, ""),
+        "arguments": one_of("{}", '{"text": "北京"}', "{", "[1]"),
+        # None keeps the server's own id.
+        "id": one_of(None, "", "same", "functions.echo:0", "abcdefghi"),
+        "status": one_of("ok", "error", "skipped"),
+        "content": one_of("result", ""),
+        "images": one_of([], [Image("image/png", "AA")]),
+    }
+)
+rounds = st.fixed_dictionaries(
+    {
+        "instruction": one_of("", "Answer now."),
+        "text": one_of("Hi.", "", "\n"),
+        "reasons": st.booleans(),
+        "calls": st.lists(calls, max_size=3),
+        "stop": one_of(None, None, None, None, "length", "refusal", "pause", "failed"),
+    }
+)
+places = st.fixed_dictionaries(
+    {
+        "host": one_of("a", "b"),
+        "protocol": one_of(*PROTOCOLS),
+        "quirks": st.frozensets(one_of(*get_args(Quirk)), max_size=4),
+        "system": one_of("", "S"),
+    }
+)
+turns = st.fixed_dictionaries(
+    {
+        "place": one_of(0, 0, 0, 1),
+        "forget_the_first": one_of(False, False, False, True),
+        "rounds": st.lists(rounds, min_size=1, max_size=3),
+        "status": one_of("done", "limit", "interrupted", "failed"),
+    }
+)
+
+
+def entries(request):
+    """The history as (role, id, text), alike on every protocol."""
+    for message in request.get("messages") or request["input"]:
+        kind, content = message.get("type"), message.get("content")
+        if kind == "function_call":
+            yield "call", message["call_id"], ""
+        elif kind == "function_call_output":
+            yield "result", message["call_id"], message["output"]
+        elif message.get("role") == "tool":
+            yield "result", message["tool_call_id"], content
+        elif kind != "reasoning":
+            blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
+            for block in blocks:
+                if block["type"] == "tool_use":
+                    yield "call", block["id"], ""
+                elif block["type"] == "tool_result":
+                    yield "result", block["tool_use_id"], block["content"]
+                else:
+                    yield message["role"], "", block.get("text") or ""
+            for use in message.get("tool_calls", ()):
+                yield "call", use["id"], ""
+
+
+def check_invariants(raw, target, chat):
+    """What the strict server does not check by itself."""
+    history = list(entries(json.loads(raw)))
+    kept = [round for turn in chat for round in turn.rounds if round.kept]
+    made = [call for round in kept if round.stop != "truncated" for call in round.calls]
+    ids = [id for role, id, _ in history if role == "call"]
+    assert len(set(ids)) == len(made)
+    assert [id for role, id, text in history if role == "result" and text] == ids
+    if "nine_character_ids" in target.quirks:
+        assert all(re.fullmatch("[A-Za-z0-9]{9}", id) for id in ids)
+
+    asked = [at for at, (_, _, text) in enumerate(history) if str(text).startswith("Question")]
+    answered = [turn for turn in chat[:-1] if any(round.kept for round in turn.rounds)]
+    assert len(asked) == len(answered) + 1
+    assert all(history[at - 1][0] == "assistant" for at in asked[1:])
+
+    assert set(PLAN.findall(raw)) <= {target.origin.encode()}
+    if "no_reasoning_back" in target.quirks:
+        assert not PLAN.search(raw)
+    if "no_images" in target.quirks:
+        assert b"image/png" not in raw
+
+
+def scripted(script, origin):
+    return Reply(
+        script["text"],
+        [call("echo", wanted["arguments"]) for wanted in script["calls"]],
+        reasoning=f"plan of {origin}" if script["reasons"] else "",
+        stop=None if script["stop"] == "failed" else script["stop"],
+    )
+
+
+def with_results(parts, script):
+    outcomes = iter(script["calls"])
+    for part in parts:
+        if isinstance(part, Call):
+            outcome = next(outcomes)
+            id = part.id if outcome["id"] is None else outcome["id"]
+            fields = {
+                name: outcome[name] for name in ("written_name", "status", "content", "images")
+            }
+            part = replace(part, id=id, **fields)
+        yield part
+
+
+def play(script, server, transcript, chat):
+    """Send one request, check it, and add its round to the last turn."""
+    target = transcript.target
+    # The recorder fills in a round where it stands. This list stands in for it.
+    rounds = chat[-1].rounds
+    rounds.append(Round(instruction=script["instruction"]))
+
+    before = list(transcript.parts)
+    transcript.follow(chat, until=rounds[-1])
+    assert transcript.parts[: len(before)] == before
+    tail = transcript.tail(script["instruction"])
+
+    at_once = Transcript(target)
+    at_once.follow(chat, until=rounds[-1])
+    assert at_once.parts == transcript.parts
+    assert at_once.tail(script["instruction"]) == tail
+    assert at_once.prefix(tail) == transcript.prefix(tail)
+
+    setup = Setup(target.system, target.tools)
+    head = target.protocol.head("m", setup, "auto", False, target.quirks, {})
+    raw = head + b",".join(filter(None, [*transcript.parts, tail])) + b"]}"
+    check_invariants(raw, target, chat)
+    body = server.answer(target.protocol.name, raw, scripted(script, target.origin))
+    if script["stop"] == "failed":
+        return
+
+    reply = whole(target.protocol.name, body)
+    rounds[-1] = replace(
+        rounds[-1],
+        parts=list(with_results(reply.parts, script)),
+        stop=reply.stop,
+        native=reply.native,
+        origin=target.origin,
+        prefix=transcript.prefix(tail),
+    )
+
+
+def goes_on(round):
+    """Whether the loop could send another request after this round."""
+    return round.stop == "pause" or (round.stop == "end" and round.calls)
+
+
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@given(st.tuples(places, places), st.lists(turns, min_size=2, max_size=5))
+def test_any_chat_gives_requests_that_hold_the_invariants(places, scripts):
+    servers = {"a": StrictServer(), "b": StrictServer()}
+    chat = []
+    transcript = None
+    for number, script in enumerate(scripts):
+        if script["forget_the_first"]:
+            del chat[:1]
+        chat.append(Turn([Text(f"Question {number}")], rounds=[], status=script["status"]))
+
+        place = places[script["place"]]
+        origin = f"{place['host']} {place['protocol']}"
+        target = Target(
+            PROTOCOLS[place["protocol"]], origin, place["quirks"], place["system"], TOOLS
+        )
+        if transcript is None or transcript.target != target or not transcript.leads_to(chat):
+            transcript = Transcript(target)
+
+        for round_script in script["rounds"]:
+            play(round_script, servers[place["host"]], transcript, chat)
+            if not goes_on(chat[-1].rounds[-1]):
+                break
