@@ -71,7 +71,7 @@ class ChatDraft(Draft):
         self.stop("")
 
     def read_event(self, event: Json) -> None:
-        if "usage" in event or "x_groq" in event:
+        if event.get("usage") or "x_groq" in event:
             self._read_usage(event)
         # Only one answer is ever asked for, but some gateways put its calls in a second choice.
         for choice in event.get("choices") or ():
@@ -100,7 +100,7 @@ class ChatDraft(Draft):
     def _read_usage(self, event: Json) -> None:
         if event.get("usage"):
             self.count(event["usage"])
-        elif "x_groq" in event:
+        else:
             self.count(event["x_groq"].get("usage"))
 
     def _without_repeats(self, message: Json) -> Json:
