@@ -16,9 +16,12 @@ from .checks import (
 )
 from .ledger import Ledger
 from .request import Request
-from .steps import Reply
-from .wire import PIECE, Json, deltas, dumps, usage
+from .steps import Call, Failure, Reply
+from .wire import PIECE, Json, count_tokens, deltas, dumps, openai_error
 
+_MOST_TOOLS = 128
+_NAME_LENGTH = 64
+# The kinds of content that each role may send.
 _PARTS = {
     "system": ["text"],
     "developer": ["text"],
@@ -30,68 +33,88 @@ _STOPS: dict[str | None, str] = {"length": "length", "refusal": "content_filter"
 
 
 def check(request: Request, ledger: Ledger) -> None:
+    """Refuse a request that the real API would not take."""
     body = request.body
     if body.get("stream_options") is not None and not body.get("stream"):
         refuse("stream_options", "only allowed when stream is true")
     _check_tools(body)
     pairs = Pairs(".{1,40}")
     for where, message in objects(body.get("messages"), "messages"):
-        role = one_of(message.get("role"), _PARTS, f"{where}.role")
-        if role == "tool":
-            pairs.result(message, "tool_call_id", where)
-        else:
-            pairs.settle()
-        content, calls = message.get("content"), message.get("tool_calls")
-        if calls is not None:
-            one_of(role, ["assistant"], f"{where}.role")
-            for at, call in objects(calls, f"{where}.tool_calls"):
-                pairs.call(call, "id", at)
-                check_name(_function(call, at), 64, f"{at}.function")
-                check_arguments(call["function"], f"{at}.function")
-        elif content is None:
-            refuse(f"{where}.content", "may be null only beside tool_calls")
-        if content is not None and not isinstance(content, str):
-            for at, part in objects(content, f"{where}.content"):
-                if one_of(part.get("type"), _PARTS[role], f"{at}.type") == "text":
-                    required(part, "text", str, at)
+        _check_message(message, where, pairs)
     pairs.settle()
 
 
+def _check_message(message: Json, where: str, pairs: Pairs) -> None:
+    role = one_of(message.get("role"), _PARTS, f"{where}.role")
+    if role == "tool":
+        pairs.result(message, "tool_call_id", where)
+    else:
+        # No other message may come between calls and their results.
+        pairs.settle()
+
+    content = message.get("content")
+    calls = message.get("tool_calls")
+    if calls is not None:
+        one_of(role, ["assistant"], f"{where}.role")
+        _check_calls(calls, f"{where}.tool_calls", pairs)
+    elif content is None:
+        refuse(f"{where}.content", "may be null only beside tool_calls")
+    _check_content(content, _PARTS[role], f"{where}.content")
+
+
+def _check_calls(calls: Any, where: str, pairs: Pairs) -> None:
+    for at, call in objects(calls, where):
+        pairs.call(call, "id", at)
+        function = _function(call, at)
+        check_name(function, _NAME_LENGTH, f"{at}.function")
+        check_arguments(function, f"{at}.function")
+
+
+def _check_content(content: Any, kinds: list[str], where: str) -> None:
+    if content is None or isinstance(content, str):
+        return
+    for at, part in objects(content, where):
+        kind = one_of(part.get("type"), kinds, f"{at}.type")
+        if kind == "text":
+            required(part, "text", str, at)
+
+
 def _function(parent: Json, where: str) -> Json:
+    """The `function` object that a tool, a call and a forced choice each wrap."""
     one_of(parent.get("type"), ["function"], f"{where}.type")
     function: Json = required(parent, "function", dict, where)
     return function
 
 
 def _check_tools(body: Json) -> None:
-    tools = objects(body["tools"], "tools") if body.get("tools") is not None else ()
-    names = [check_name(_function(tool, at), 64, f"{at}.function") for at, tool in tools]
-    if len(names) > 128:
-        refuse("tools", f"at most 128 are allowed, not {len(names)}")
-    choice, forced = body.get("tool_choice"), None
+    names = []
+    # Unlike the other protocols, this one refuses an empty list of tools.
+    if body.get("tools") is not None:
+        for where, tool in objects(body["tools"], "tools"):
+            function = _function(tool, where)
+            names.append(check_name(function, _NAME_LENGTH, f"{where}.function"))
+    if len(names) > _MOST_TOOLS:
+        refuse("tools", f"at most {_MOST_TOOLS} are allowed, not {len(names)}")
+    check_offer(body, names, _check_choice(body.get("tool_choice")))
+
+
+def _check_choice(choice: Any) -> str | None:
+    """Return the name of the tool that the choice forces, if it forces one."""
     if isinstance(choice, dict):
-        forced = required(_function(choice, "tool_choice"), "name", str, "tool_choice.function")
-    elif choice is not None:
+        function = _function(choice, "tool_choice")
+        name: str = required(function, "name", str, "tool_choice.function")
+        return name
+    if choice is not None:
         one_of(choice, ["auto", "none", "required"], "tool_choice")
-    check_offer(body, names, forced)
+    return None
 
 
 def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
-    message: Json = {"role": "assistant", "content": reply.text, "refusal": None}
-    if reply.reasoning:
-        message["reasoning_content"] = reply.reasoning
-    if reply.calls:
-        message["content"] = reply.text or None
-        message["tool_calls"] = [
-            {
-                "id": ledger.new_id("call_"),
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-            }
-            for call in reply.calls
-        ]
-    stop = _STOPS.get(reply.stop, "tool_calls" if reply.calls else "stop")
-    read, written, cached = usage(reply, request)
+    """The whole completion, as it goes out when it is not streamed."""
+    message = _message(reply, ledger)
+    natural_stop = "tool_calls" if reply.calls else "stop"
+    stop = _STOPS.get(reply.stop, natural_stop)
+    usage = count_tokens(reply, request)
     return {
         "id": ledger.new_id("chatcmpl-"),
         "object": "chat.completion",
@@ -99,35 +122,78 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
         "model": request.body.get("model"),
         "choices": [{"index": 0, "message": message, "finish_reason": stop}],
         "usage": {
-            "prompt_tokens": read,
-            "completion_tokens": written,
-            "total_tokens": read + written,
-            "prompt_tokens_details": {"cached_tokens": cached},
+            "prompt_tokens": usage.input,
+            "completion_tokens": usage.output,
+            "total_tokens": usage.input + usage.output,
+            "prompt_tokens_details": {"cached_tokens": usage.cached},
         },
     }
 
 
+def _message(reply: Reply, ledger: Ledger) -> Json:
+    message: Json = {"role": "assistant", "content": reply.text, "refusal": None}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    if reply.calls:
+        message["content"] = reply.text or None
+        message["tool_calls"] = [_tool_call(call, ledger) for call in reply.calls]
+    return message
+
+
+def _tool_call(call: Call, ledger: Ledger) -> Json:
+    return {
+        "id": ledger.new_id("call_"),
+        "type": "function",
+        "function": {"name": call.name, "arguments": call.arguments},
+    }
+
+
 def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
-    head = {key: whole[key] for key in ("id", "created", "model")}
-
-    def chunk(**fields: Any) -> str:
-        return f"data: {dumps({**head, 'object': 'chat.completion.chunk', **fields})}\n\n"
-
-    def delta(stop: str | None = None, **fields: Any) -> str:
-        return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": stop}])
-
+    """The events that add up to `whole`, which `answer` made from `reply`."""
     [choice] = whole["choices"]
-    yield delta(role="assistant", content=None if choice["message"]["content"] is None else "")
-    yield from deltas(delta(reasoning_content=PIECE), reply.reasoning, reply.chunk)
-    yield from deltas(delta(content=PIECE), reply.text, reply.chunk)
-    for index, call in enumerate(choice["message"].get("tool_calls", ())):
-        function = call["function"]
-        yield delta(tool_calls=[{"index": index, **call, "function": function | {"arguments": ""}}])
-        template = delta(tool_calls=[{"index": index, "function": {"arguments": PIECE}}])
-        yield from deltas(template, function["arguments"], reply.chunk)
+    message = choice["message"]
+    opening = None if message["content"] is None else ""
+    yield _delta(whole, role="assistant", content=opening)
+    yield from deltas(_delta(whole, reasoning_content=PIECE), reply.reasoning, reply.chunk)
+    yield from deltas(_delta(whole, content=PIECE), reply.text, reply.chunk)
+    for index, call in enumerate(message.get("tool_calls", ())):
+        yield from _call_events(whole, call, index, reply.chunk)
     if reply.cut or reply.stall:
         return
-    yield delta(choice["finish_reason"])
-    if (request.body.get("stream_options") or {}).get("include_usage"):
-        yield chunk(choices=[], usage=whole["usage"])
+
+    yield _delta(whole, stop=choice["finish_reason"])
+    options = request.body.get("stream_options") or {}
+    if options.get("include_usage"):
+        yield _chunk(whole, choices=[], usage=whole["usage"])
     yield "data: [DONE]\n\n"
+
+
+def _call_events(whole: Json, call: Json, index: int, size: int) -> Iterator[str]:
+    """A call's id and name come first, and then its arguments in pieces."""
+    function = call["function"]
+    opening = {"index": index, **call, "function": function | {"arguments": ""}}
+    yield _delta(whole, tool_calls=[opening])
+    template = _delta(whole, tool_calls=[{"index": index, "function": {"arguments": PIECE}}])
+    yield from deltas(template, function["arguments"], size)
+
+
+def _delta(whole: Json, stop: str | None = None, **fields: Any) -> str:
+    """An event that adds `fields` to the message."""
+    return _chunk(whole, choices=[{"index": 0, "delta": fields, "finish_reason": stop}])
+
+
+def _chunk(whole: Json, **fields: Any) -> str:
+    """An event, with the fields that every event of a completion repeats."""
+    chunk = {
+        "id": whole["id"],
+        "created": whole["created"],
+        "model": whole["model"],
+        "object": "chat.completion.chunk",
+        **fields,
+    }
+    return f"data: {dumps(chunk)}\n\n"
+
+
+def error(failure: Failure, ledger: Ledger) -> Json:
+    """The body of an error response."""
+    return openai_error(failure)

@@ -22,14 +22,14 @@ class Refusal(Exception):
 
 
 def refuse(where: str, why: str) -> NoReturn:
+    """Answer with a 400 that says what is wrong and where."""
     raise Refusal(Failure(400, f"{where}: {why}", param=where))
 
 
 def parse(raw: bytes, strict: bool) -> Json:
+    """A request's body, which must be a JSON object."""
     try:
-        body = loads(raw.decode()) if strict else json.loads(raw.decode(errors="replace"))
-        if strict and _SURROGATE_ESCAPE.search(raw):
-            dumps(body).encode()
+        body = _load_strictly(raw) if strict else json.loads(raw.decode(errors="replace"))
     except UnicodeEncodeError:
         refuse("body", "not valid JSON: a string holds a lone surrogate")
     except (ValueError, RecursionError) as error:
@@ -39,12 +39,24 @@ def parse(raw: bytes, strict: bool) -> Json:
     return body
 
 
-def required(parent: Json, key: str, kind: type, where: str = "") -> Any:
-    value = parent.get(key)
-    if type(value) is not kind:
-        why = f"must be {_KINDS[kind]}" if key in parent else "Field required"
-        refuse(f"{where}.{key}".lstrip("."), why)
+def _load_strictly(raw: bytes) -> Any:
+    value = loads(raw.decode())
+    # Python parses a lone surrogate, and fails only on encoding it. That test is slow, so it runs
+    # only if the body holds some surrogate.
+    if _SURROGATE_ESCAPE.search(raw):
+        dumps(value).encode()
     return value
+
+
+def required(parent: Json, key: str, kind: type, where: str = "") -> Any:
+    """A field that must be there with exactly this type, so that `true` is no integer."""
+    value = parent.get(key)
+    if type(value) is kind:
+        return value
+    path = f"{where}.{key}".lstrip(".")
+    if key not in parent:
+        refuse(path, "Field required")
+    refuse(path, f"must be {_KINDS[kind]}")
 
 
 def objects(items: Any, where: str) -> Iterator[tuple[str, Json]]:
@@ -58,12 +70,14 @@ def objects(items: Any, where: str) -> Iterator[tuple[str, Json]]:
 
 
 def one_of(value: Any, allowed: Collection[str], where: str) -> str:
+    """Return `value`, which must be among the allowed strings."""
     if not isinstance(value, str) or value not in allowed:
         refuse(where, f"must be one of {', '.join(allowed)}, not {value!r}")
     return value
 
 
 def check_name(parent: Json, limit: int, where: str) -> str:
+    """Return the name of a tool or a call, which must be legal and within `limit` characters."""
     name: str = required(parent, "name", str, where)
     if len(name) > limit or not _NAME.fullmatch(name):
         refuse(f"{where}.name", f"{name!r} does not match ^[a-zA-Z0-9_-]{{1,{limit}}}$")
@@ -71,7 +85,9 @@ def check_name(parent: Json, limit: int, where: str) -> str:
 
 
 def check_arguments(parent: Json, where: str) -> None:
-    if as_object(required(parent, "arguments", str, where)) is None:
+    """Check a call's arguments, which OpenAI's protocols carry as JSON inside a string."""
+    text = required(parent, "arguments", str, where)
+    if as_object(text) is None:
         refuse(f"{where}.arguments", "must hold a JSON object")
 
 
@@ -87,14 +103,20 @@ def check_offer(body: Json, names: list[str], forced: str | None) -> None:
 
 
 class Pairs:
-    """Matches each call in a history with exactly one result."""
+    """Matches each call in a history with exactly one result.
+
+    A protocol reports the calls and results in order. It calls `settle` wherever its rules allow
+    no call to be left waiting, such as before the next user message.
+    """
 
     def __init__(self, id_pattern: str) -> None:
         self._pattern = re.compile(id_pattern)
         self._seen: set[str] = set()
+        # The path of each call that has no result yet, by its id.
         self._waiting: dict[str, str] = {}
 
     def call(self, parent: Json, key: str, where: str) -> None:
+        """Note a call, whose id is `parent[key]`."""
         id = required(parent, key, str, where)
         if not self._pattern.fullmatch(id):
             refuse(f"{where}.{key}", f"id {id!r} does not match ^{self._pattern.pattern}$")
@@ -104,6 +126,7 @@ class Pairs:
         self._waiting[id] = where
 
     def result(self, parent: Json, key: str, where: str) -> None:
+        """Note a result, which answers the call whose id is `parent[key]`."""
         id = required(parent, key, str, where)
         if self._waiting.pop(id, None) is None:
             refuse(f"{where}.{key}", f"no call with id {id!r} is waiting for a result")

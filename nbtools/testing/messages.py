@@ -8,9 +8,11 @@ from . import thinking
 from .checks import Pairs, check_name, check_offer, objects, one_of, refuse, required
 from .ledger import Ledger
 from .request import Request
-from .steps import Failure, Reply
-from .wire import PIECE, Json, as_object, deltas, event, usage
+from .steps import Call, Failure, Reply
+from .wire import PIECE, Json, as_object, count_tokens, deltas, event
 
+_NAME_LENGTH = 128
+# The kinds of block that each role may send.
 _BLOCKS = {
     "user": ["text", "image", "document", "tool_result"],
     "assistant": ["text", "thinking", "tool_use"],
@@ -20,6 +22,17 @@ _STOPS: dict[str | None, str] = {
     "length": "max_tokens",
     "refusal": "refusal",
     "pause": "pause_turn",
+}
+# For each kind of block in a stream, the fields that start empty and the delta that fills them.
+_EMPTY: dict[str, Json] = {
+    "thinking": {"thinking": "", "signature": ""},
+    "text": {"text": ""},
+    "tool_use": {"input": {}},
+}
+_DELTAS = {
+    "thinking": {"type": "thinking_delta", "thinking": PIECE},
+    "text": {"type": "text_delta", "text": PIECE},
+    "tool_use": {"type": "input_json_delta", "partial_json": PIECE},
 }
 _ERRORS = {
     401: "authentication_error",
@@ -34,6 +47,7 @@ _ERRORS = {
 
 
 def check(request: Request, ledger: Ledger) -> None:
+    """Refuse a request that the real API would not take."""
     body = request.body
     if not request.headers.get("anthropic-version"):
         refuse("anthropic-version", "header is required")
@@ -54,29 +68,43 @@ def _check_history(messages: Any, ledger: Ledger) -> None:
         if message is messages[0] and role != "user":
             refuse(where, 'the first message must use the "user" role')
         blocks = _blocks(message.get("content"), _BLOCKS[role], f"{where}.content")
-        results = 0
-        while results < len(blocks) and blocks[results][1]["type"] == "tool_result":
-            _check_result(*blocks[results], pairs)
-            results += 1
-        pairs.settle()
-        for at, block in blocks[results:]:
-            match block["type"]:
-                case "tool_result":
-                    refuse(at, "`tool_result` blocks must come before any other content")
-                case "tool_use":
-                    pairs.call(block, "id", at)
-                    check_name(block, 128, at)
-                    required(block, "input", dict, at)
-                case "thinking":
-                    thinking.check_signature(block, at, ledger)
-        last = blocks[-1][1]
-        if role == "assistant" and _mark(last) not in ledger.pauses:
-            if last["type"] == "thinking":
-                refuse(where, "The final block in an assistant message cannot be `thinking`.")
-            if message is messages[-1]:
-                pairs.settle()
-                refuse(where, "The conversation must end with a user message.")
+        _check_blocks(blocks, pairs, ledger)
+        if role != "assistant":
+            continue
+
+        _, last_block = blocks[-1]
+        # A paused reply comes back as it was, for the model to carry on from.
+        if _mark(last_block) in ledger.pauses:
+            continue
+        if last_block["type"] == "thinking":
+            refuse(where, "The final block in an assistant message cannot be `thinking`.")
+        if message is messages[-1]:
+            # An unanswered call is the more useful thing to report, so it goes first.
+            pairs.settle()
+            refuse(where, "The conversation must end with a user message.")
     pairs.settle()
+
+
+def _check_blocks(blocks: list[tuple[str, Json]], pairs: Pairs, ledger: Ledger) -> None:
+    """Check one message, which must open with the results of all the calls in the one before."""
+    results = 0
+    for where, block in blocks:
+        if block["type"] != "tool_result":
+            break
+        _check_result(block, where, pairs)
+        results += 1
+    pairs.settle()
+
+    for where, block in blocks[results:]:
+        match block["type"]:
+            case "tool_result":
+                refuse(where, "`tool_result` blocks must come before any other content")
+            case "tool_use":
+                pairs.call(block, "id", where)
+                check_name(block, _NAME_LENGTH, where)
+                required(block, "input", dict, where)
+            case "thinking":
+                thinking.check_signature(block, where, ledger)
 
 
 def _mark(block: Json) -> str:
@@ -85,6 +113,7 @@ def _mark(block: Json) -> str:
 
 
 def _blocks(content: Any, kinds: list[str], where: str) -> list[tuple[str, Json]]:
+    """Check the kinds and texts of some content, and return each block with its path."""
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]
     blocks = list(objects(content, where))
@@ -95,7 +124,7 @@ def _blocks(content: Any, kinds: list[str], where: str) -> list[tuple[str, Json]
     return blocks
 
 
-def _check_result(where: str, block: Json, pairs: Pairs) -> None:
+def _check_result(block: Json, where: str, pairs: Pairs) -> None:
     pairs.result(block, "tool_use_id", where)
     content = block.get("content", "")
     if isinstance(content, str):
@@ -109,83 +138,117 @@ def _check_result(where: str, block: Json, pairs: Pairs) -> None:
 
 def _check_tools(body: Json) -> None:
     names = []
-    for where, tool in objects(body["tools"], "tools") if body.get("tools") else ():
-        names.append(check_name(tool, 128, where))
-        schema, at = required(tool, "input_schema", dict, where), f"{where}.input_schema"
-        if schema.keys() & {"oneOf", "allOf", "anyOf"}:
-            refuse(at, "does not support oneOf, allOf, or anyOf at the top level")
-        one_of(schema.get("type"), ["object"], f"{at}.type")
-        for key in schema.get("properties", ()):
-            if not _PROPERTY.fullmatch(key):
-                refuse(f"{at}.properties", f"key {key!r} does not match ^{_PROPERTY.pattern}$")
-    forced = None
-    if body.get("tool_choice") is not None:
-        choice = required(body, "tool_choice", dict)
-        if one_of(choice.get("type"), ["auto", "none", "any", "tool"], "tool_choice") == "tool":
-            forced = required(choice, "name", str, "tool_choice")
-    check_offer(body, names, forced)
+    if body.get("tools"):
+        for where, tool in objects(body["tools"], "tools"):
+            names.append(check_name(tool, _NAME_LENGTH, where))
+            schema = required(tool, "input_schema", dict, where)
+            _check_schema(schema, f"{where}.input_schema")
+    check_offer(body, names, _check_choice(body))
+
+
+def _check_schema(schema: Json, where: str) -> None:
+    if schema.keys() & {"oneOf", "allOf", "anyOf"}:
+        refuse(where, "does not support oneOf, allOf, or anyOf at the top level")
+    one_of(schema.get("type"), ["object"], f"{where}.type")
+    for key in schema.get("properties", ()):
+        if not _PROPERTY.fullmatch(key):
+            refuse(f"{where}.properties", f"key {key!r} does not match ^{_PROPERTY.pattern}$")
+
+
+def _check_choice(body: Json) -> str | None:
+    """Return the name of the tool that the choice forces, if it forces one."""
+    if body.get("tool_choice") is None:
+        return None
+    choice = required(body, "tool_choice", dict)
+    kind = one_of(choice.get("type"), ["auto", "none", "any", "tool"], "tool_choice")
+    if kind != "tool":
+        return None
+    name: str = required(choice, "name", str, "tool_choice")
+    return name
 
 
 def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
-    content = [thinking.sign(reply.reasoning, request, ledger)] if reply.reasoning else []
-    if reply.text:
-        content.append({"type": "text", "text": reply.text})
-    for call in reply.calls:
-        id, arguments = ledger.new_id("toolu_"), as_object(call.arguments) or {}
-        content.append({"type": "tool_use", "id": id, "name": call.name, "input": arguments})
+    """The whole message, as it goes out when it is not streamed."""
+    content = _content(reply, request, ledger)
     if reply.stop == "pause" and content:
         ledger.pauses.add(_mark(content[-1]))
-    read, written, cached = usage(reply, request)
+    natural_stop = "tool_use" if reply.calls else "end_turn"
+    usage = count_tokens(reply, request)
     return {
         "id": ledger.new_id("msg_"),
         "type": "message",
         "role": "assistant",
         "model": request.body.get("model"),
         "content": content,
-        "stop_reason": _STOPS.get(reply.stop, "tool_use" if reply.calls else "end_turn"),
+        "stop_reason": _STOPS.get(reply.stop, natural_stop),
         "stop_sequence": None,
         "usage": {
-            "input_tokens": read - cached,
+            # This protocol alone leaves cached tokens out of the input.
+            "input_tokens": usage.input - usage.cached,
             "cache_creation_input_tokens": 0,
-            "cache_read_input_tokens": cached,
-            "output_tokens": written,
+            "cache_read_input_tokens": usage.cached,
+            "output_tokens": usage.output,
         },
     }
 
 
+def _content(reply: Reply, request: Request, ledger: Ledger) -> list[Json]:
+    content = []
+    if reply.reasoning:
+        content.append(thinking.sign(reply.reasoning, request, ledger))
+    if reply.text:
+        content.append({"type": "text", "text": reply.text})
+    for call in reply.calls:
+        content.append(_tool_use(call, ledger))
+    return content
+
+
+def _tool_use(call: Call, ledger: Ledger) -> Json:
+    # A block holds its arguments as an object, so broken ones can be sent only in a stream.
+    arguments = as_object(call.arguments) or {}
+    id = ledger.new_id("toolu_")
+    return {"type": "tool_use", "id": id, "name": call.name, "input": arguments}
+
+
 def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
-    written = whole["usage"]["output_tokens"]
-    so_far = whole["usage"] | {"output_tokens": min(written, 1)}
-    opening: Json = whole | {"content": [], "stop_reason": None, "usage": so_far}
+    """The events that add up to `whole`, which `answer` made from `reply`."""
+    output_tokens = whole["usage"]["output_tokens"]
+    usage_so_far = whole["usage"] | {"output_tokens": min(output_tokens, 1)}
+    opening: Json = whole | {"content": [], "stop_reason": None, "usage": usage_so_far}
     yield event("message_start", message=opening)
     yield event("ping")
+
     calls = iter(reply.calls)
     for index, block in enumerate(whole["content"]):
-        empty: Json
-        match block["type"]:
-            case "thinking":
-                empty, text = {"thinking": "", "signature": ""}, reply.reasoning
-                delta = {"type": "thinking_delta", "thinking": PIECE}
-            case "text":
-                empty, text = {"text": ""}, reply.text
-                delta = {"type": "text_delta", "text": PIECE}
-            case _:
-                empty, text = {"input": {}}, next(calls).arguments
-                delta = {"type": "input_json_delta", "partial_json": PIECE}
-        yield event("content_block_start", index=index, content_block=block | empty)
-        yield from deltas(event("content_block_delta", index=index, delta=delta), text, reply.chunk)
-        if "signature" in block:
-            delta = {"type": "signature_delta", "signature": block["signature"]}
-            yield event("content_block_delta", index=index, delta=delta)
-        yield event("content_block_stop", index=index)
+        if block["type"] == "tool_use":
+            text = next(calls).arguments
+        elif block["type"] == "thinking":
+            text = reply.reasoning
+        else:
+            text = reply.text
+        yield from _block_events(block, index, text, reply.chunk)
     if reply.cut or reply.stall:
         return
+
     stop = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
-    yield event("message_delta", delta=stop, usage={"output_tokens": written})
+    yield event("message_delta", delta=stop, usage={"output_tokens": output_tokens})
     yield event("message_stop")
 
 
+def _block_events(block: Json, index: int, text: str, size: int) -> Iterator[str]:
+    """A block starts empty, gets `text` in pieces and then any signature, and stops."""
+    kind = block["type"]
+    yield event("content_block_start", index=index, content_block=block | _EMPTY[kind])
+    template = event("content_block_delta", index=index, delta=_DELTAS[kind])
+    yield from deltas(template, text, size)
+    if "signature" in block:
+        delta = {"type": "signature_delta", "signature": block["signature"]}
+        yield event("content_block_delta", index=index, delta=delta)
+    yield event("content_block_stop", index=index)
+
+
 def error(failure: Failure, ledger: Ledger) -> Json:
+    """The body of an error response."""
     usual = "api_error" if failure.status >= 500 else "invalid_request_error"
     fields: Json = {"type": _ERRORS.get(failure.status, usual), "message": failure.message}
     if failure.code:

@@ -1,17 +1,29 @@
-"""The provider: admit a request, take the next step, serve it."""
+"""The provider, which admits a request, takes the script's next step and serves it.
+
+Each protocol is a module with the same four functions:
+
+- `check` raises `Refusal` for a request that the real API would not take.
+- `answer` builds the whole response to a scripted `Reply`.
+- `stream` spells that response out as server-sent events.
+- `error` builds the body of a `Failure`.
+
+Requests arrive on many threads at once. They share only the script, the ledger and the two lists
+of records, and each change to those is one atomic operation.
+"""
 
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Self
+from typing import NoReturn, Self
 
 from . import chat, messages, responses
 from .checks import Refusal, parse, required
+from .connection import Delivery, HttpRequest, HttpResponse
 from .ledger import Ledger
 from .request import Protocol, Request
-from .server import HttpServer, Response
+from .server import HttpServer
 from .steps import Failure, Raw, Reply, Step, resolve
-from .wire import dumps, openai_error
+from .wire import dumps
 
 _PATHS: dict[str, Protocol] = {
     "/v1/chat/completions": "chat",
@@ -19,10 +31,15 @@ _PATHS: dict[str, Protocol] = {
     "/v1/responses": "responses",
 }
 _PROTOCOLS = {"chat": chat, "messages": messages, "responses": responses}
+_JSON = "application/json"
+_EVENT_STREAM = "text/event-stream; charset=utf-8"
 
 
 class Provider:
-    """`Provider(call("get_weather", city="Oslo"), "It is cold.")` serves those two replies.
+    """A model provider on loopback that answers each request with the next step of a script.
+
+        with Provider(call("get_weather", city="Oslo"), "It is cold.") as provider:
+            chat = nbtools.Chat("scripted", base_url=provider.url, tools=[get_weather])
 
     It listens at `url` from the moment it is made until `close()` or the end of its `with` block.
 
@@ -71,7 +88,10 @@ class Provider:
         return self._server.hangups
 
     def add(self, *steps: Step) -> None:
-        """`provider.add("Goodbye.")` appends to the script."""
+        """Append steps to the script.
+
+        For example, `provider.add(call("now"), "It is noon.")`.
+        """
         self._script.extend(steps)
 
     def drop_connections(self) -> None:
@@ -88,39 +108,48 @@ class Provider:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _handle(self, method: str, path: str, headers: dict[str, str], raw: bytes) -> Response:
-        protocol = _PATHS.get(path.partition("?")[0])
-        likely: Protocol = "messages" if "anthropic-version" in headers else "chat"
-        request = Request(protocol or likely, path, headers, raw, {})
+    def _handle(self, received: HttpRequest) -> HttpResponse:
+        """Answer one request. Whatever goes wrong becomes an error response and a refusal."""
+        routed = _PATHS.get(received.path.partition("?")[0])
+        protocol = routed or _guess_protocol(received.headers)
+        request = Request(protocol, received.path, received.headers, received.body, {})
+        known_route = received.method == "POST" and routed is not None
         try:
-            try:
-                self._admit(request, routed=method == "POST" and protocol is not None)
-            finally:
-                if self._record:
-                    self.requests.append(request)
-            return self._render(resolve(self._next_step(), request), request)
+            self._admit(request, known_route)
+            step = resolve(self._next_step(), request)
+            return self._render(step, request)
         except Refusal as refusal:
             failure = refusal.failure
         except Exception as error:
             # A 400 reaches the test at once, where a 500 would be retried and use up the script.
             failure = Failure(400, f"Could not answer: {type(error).__name__}: {error}")
         self.refusals.append(failure.message)
-        return self._render(failure, request)
+        return self._render_failure(failure, request)
 
-    def _admit(self, request: Request, routed: bool) -> None:
-        """Fill in the request's body, and raise Refusal unless the real API would take it."""
-        if not routed:
-            with suppress(Refusal):
-                request.body.update(parse(request.raw, strict=False))
-            raise Refusal(Failure(404, f"Invalid URL ({request.path})"))
-        request.body.update(parse(request.raw, self._strict))
-        bearer, key = request.headers.get("authorization"), request.headers.get("x-api-key")
-        if self._key is not None and bearer != f"Bearer {self._key}" and key != self._key:
-            code = None if request.protocol == "messages" else "invalid_api_key"
-            raise Refusal(Failure(401, "Incorrect API key provided.", code))
-        if self._strict:
-            required(request.body, "model", str)
-            _PROTOCOLS[request.protocol].check(request, self._ledger)
+    def _admit(self, request: Request, known_route: bool) -> None:
+        """Fill in the request's body and record it. Raise Refusal if the real API would refuse."""
+        try:
+            if not known_route:
+                _refuse_route(request)
+            request.body.update(parse(request.raw, self._strict))
+            self._check_key(request)
+            if self._strict:
+                required(request.body, "model", str)
+                _PROTOCOLS[request.protocol].check(request, self._ledger)
+        finally:
+            # This comes last so that a test on another thread never sees a half-made request.
+            if self._record:
+                self.requests.append(request)
+
+    def _check_key(self, request: Request) -> None:
+        if self._key is None:
+            return
+        if request.headers.get("authorization") == f"Bearer {self._key}":
+            return
+        if request.headers.get("x-api-key") == self._key:
+            return
+        code = None if request.protocol == "messages" else "invalid_api_key"
+        raise Refusal(Failure(401, "Incorrect API key provided.", code))
 
     def _next_step(self) -> Step:
         try:
@@ -130,31 +159,49 @@ class Provider:
                 raise Refusal(Failure(400, "The script ran out of steps.")) from None
             return self._default
 
-    def _render(self, step: Reply | Failure | Raw, request: Request) -> Response:
-        match step:
-            case Reply():
-                return self._reply(step, request)
-            case Failure():
-                anthropic = request.protocol == "messages"
-                error = messages.error(step, self._ledger) if anthropic else openai_error(step)
-                headers = _headers("application/json", step.headers)
-                return Response(step.status, headers, _encode(dumps(error)))
-            case Raw(body=body, chunk=size):
-                data = body.encode() if isinstance(body, str) else body
-                pieces = (
-                    [data[at : at + size] for at in range(0, len(data), size)] if size else data
-                )
-                headers = _headers(step.content_type, step.headers)
-                return Response(step.status, headers, pieces, batch=0)
+    def _render(self, step: Reply | Failure | Raw, request: Request) -> HttpResponse:
+        if isinstance(step, Reply):
+            return self._render_reply(step, request)
+        if isinstance(step, Failure):
+            return self._render_failure(step, request)
+        return _render_raw(step)
 
-    def _reply(self, reply: Reply, request: Request) -> Response:
+    def _render_reply(self, reply: Reply, request: Request) -> HttpResponse:
         protocol = _PROTOCOLS[request.protocol]
         whole = protocol.answer(reply, request, self._ledger)
-        manner = reply.delay, reply.pace, reply.cut, reply.stall
+        delivery = Delivery(delay=reply.delay, pace=reply.pace, cut=reply.cut, stall=reply.stall)
         if request.body.get("stream"):
             events = map(_encode, protocol.stream(whole, reply, request))
-            return Response(200, _headers("text/event-stream; charset=utf-8"), events, *manner)
-        return Response(200, _headers("application/json"), _encode(dumps(whole)), *manner)
+            return HttpResponse(200, _headers(_EVENT_STREAM), events, delivery)
+        return HttpResponse(200, _headers(_JSON), _encode(dumps(whole)), delivery)
+
+    def _render_failure(self, failure: Failure, request: Request) -> HttpResponse:
+        error = _PROTOCOLS[request.protocol].error(failure, self._ledger)
+        return HttpResponse(failure.status, _headers(_JSON, failure.headers), _encode(dumps(error)))
+
+
+def _guess_protocol(headers: Mapping[str, str]) -> Protocol:
+    """The protocol in which a client that asked for an unknown path expects its error."""
+    if "anthropic-version" in headers:
+        return "messages"
+    return "chat"
+
+
+def _refuse_route(request: Request) -> NoReturn:
+    # The body is still parsed if it can be, for a test that looks at what was sent.
+    with suppress(Refusal):
+        request.body.update(parse(request.raw, strict=False))
+    raise Refusal(Failure(404, f"Invalid URL ({request.path})"))
+
+
+def _render_raw(raw: Raw) -> HttpResponse:
+    headers = _headers(raw.content_type, raw.headers)
+    body = raw.body.encode() if isinstance(raw.body, str) else raw.body
+    if not raw.chunk:
+        return HttpResponse(raw.status, headers, body)
+    pieces = [body[start : start + raw.chunk] for start in range(0, len(body), raw.chunk)]
+    # With no batching, each piece is a write of its own.
+    return HttpResponse(raw.status, headers, pieces, Delivery(batch=0))
 
 
 def _encode(text: str) -> bytes:
@@ -163,5 +210,6 @@ def _encode(text: str) -> bytes:
 
 
 def _headers(content_type: str, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """A response's headers. The last one lets a client mark the reply as scripted."""
     given = {name.lower(): value for name, value in (extra or {}).items()}
     return {"content-type": content_type, **given, "x-nbtools-scripted": "1"}

@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Protocol = Literal["chat", "messages", "responses"]
 
 
+class _Entry(NamedTuple):
+    """A message or a tool result in a request's history. A result's role is "tool"."""
+
+    role: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Request:
-    """`Provider(lambda request: f"You said {request.question}")` answers from the request.
+    """A request that the provider received, which a step can use to choose its reply.
+
+        Provider(lambda request: f"You said {request.question}")
 
     `headers` has lower-case keys. `body` is `raw` parsed, or empty if that is not a JSON object.
     """
@@ -24,18 +32,29 @@ class Request:
     @property
     def question(self) -> str:
         """The text of the last user message that has any, tool results aside."""
-        return next((text for role, text in self._backwards() if role == "user" and text), "")
+        for entry in self._newest_first():
+            if entry.role == "user" and entry.text:
+                return entry.text
+        return ""
 
     @property
     def results(self) -> list[str]:
         """The texts of the tool results that follow the last assistant turn, in order."""
-        recent = takewhile(lambda entry: entry[0] != "assistant", self._backwards())
-        return [text for role, text in recent if role == "tool"][::-1]
+        results = []
+        for entry in self._newest_first():
+            if entry.role == "assistant":
+                break
+            if entry.role == "tool":
+                results.append(entry.text)
+        results.reverse()
+        return results
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools on offer."""
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or ()]
+        offered = self.body.get("tools") or ()
+        # Chat Completions nests a name under "function", and the other protocols do not.
+        return [tool.get("function", tool).get("name") for tool in offered]
 
     @property
     def choice(self) -> str:
@@ -43,26 +62,44 @@ class Request:
         choice = self.body.get("tool_choice") or "auto"
         if isinstance(choice, str):
             return choice
-        kind = "required" if choice["type"] == "any" else choice["type"]
+        kind = choice["type"]
+        # Messages says "any" where the other protocols say "required".
+        if kind == "any":
+            kind = "required"
         return str(choice.get("function", choice).get("name", kind))
 
-    def _backwards(self) -> Iterator[tuple[str, str]]:
-        """The history as (role, text), newest first, with "tool" as the role of each result."""
-        history = self.body.get("input" if self.protocol == "responses" else "messages") or []
+    def _newest_first(self) -> Iterator[_Entry]:
+        """The history, read lazily because a step seldom needs more than its end."""
+        key = "input" if self.protocol == "responses" else "messages"
+        history = self.body.get(key) or []
         if isinstance(history, str):
-            history = [{"role": "user", "content": history}]
-        for entry in reversed(history):
-            if entry.get("type") == "function_call_output":
-                yield "tool", _text(entry.get("output"))
-                continue
-            content = entry.get("content")
-            yield entry.get("role", "assistant"), _text(content)
-            for block in reversed(content if isinstance(content, list) else []):
-                if block.get("type") == "tool_result":
-                    yield "tool", _text(block.get("content"))
+            yield _Entry("user", history)
+            return
+        for item in reversed(history):
+            yield from _entries(item)
+
+
+def _entries(item: dict[str, Any]) -> Iterator[_Entry]:
+    """What one item of a history holds, newest first."""
+    if item.get("type") == "function_call_output":
+        yield _Entry("tool", _text(item.get("output")))
+        return
+    # In Responses, the model's calls and reasoning are items with no role.
+    role = item.get("role", "assistant")
+    content = item.get("content")
+    yield _Entry(role, _text(content))
+    if not isinstance(content, list):
+        return
+    # Messages puts results inside a user message, ahead of its text.
+    for block in reversed(content):
+        if block.get("type") == "tool_result":
+            yield _Entry("tool", _text(block.get("content")))
 
 
 def _text(content: Any) -> str:
+    """The text of content that is a string, a list of parts or missing."""
+    if not content:
+        return ""
     if isinstance(content, str):
         return content
-    return "\n".join(part["text"] for part in content or () if "text" in part)
+    return "\n".join(part["text"] for part in content if "text" in part)

@@ -1,4 +1,9 @@
-"""OpenAI Responses, stateless, from the server's side."""
+"""OpenAI Responses, stateless, from the server's side.
+
+A history here is a flat list of items: messages, reasoning, calls and their outputs. A reasoning
+item and the item that it led must come back together and in order, so the ledger remembers each
+such pair.
+"""
 
 import time
 from collections.abc import Iterator
@@ -16,11 +21,14 @@ from .checks import (
 )
 from .ledger import Ledger
 from .request import Request
-from .steps import Reply
-from .wire import PIECE, Json, deltas, event, usage
+from .steps import Call, Failure, Reply
+from .wire import PIECE, Json, count_tokens, deltas, event, openai_error
 
+_NAME_LENGTH = 128
+_FEWEST_OUTPUT_TOKENS = 16
 _ITEMS = ["message", "reasoning", "function_call", "function_call_output"]
 _INPUT = ["input_text", "input_image", "input_file"]
+# The kinds of content that each role may send.
 _PARTS = {
     "system": _INPUT,
     "developer": _INPUT,
@@ -31,47 +39,61 @@ _STOPS: dict[str | None, str] = {"length": "max_output_tokens", "refusal": "cont
 
 
 def check(request: Request, ledger: Ledger) -> None:
+    """Refuse a request that the real API would not take."""
     body = request.body
     if body.get("previous_response_id"):
         refuse("previous_response_id", "not found; this provider stores no responses")
-    if body.get("max_output_tokens") is not None and required(body, "max_output_tokens", int) < 16:
-        refuse("max_output_tokens", "must be at least 16")
+    if body.get("max_output_tokens") is not None:
+        limit = required(body, "max_output_tokens", int)
+        if limit < _FEWEST_OUTPUT_TOKENS:
+            refuse("max_output_tokens", f"must be at least {_FEWEST_OUTPUT_TOKENS}")
     _check_tools(body)
-    if isinstance(body.get("input"), str):
-        return
-    items = list(objects(body.get("input"), "input"))
+    if not isinstance(body.get("input"), str):
+        _check_history(body.get("input"), ledger)
+
+
+def _check_history(history: Any, ledger: Ledger) -> None:
+    items = list(objects(history, "input"))
     pairs = Pairs(".{1,64}")
-    for index, (where, item) in enumerate(items):
+    # An empty item at each end gives every real one two neighbours.
+    padded: list[Json] = [{}, *history, {}]
+    for index, (where, item) in enumerate(items, start=1):
         match one_of(item.get("type", "message"), _ITEMS, f"{where}.type"):
             case "message":
-                role = one_of(item.get("role"), _PARTS, f"{where}.role")
-                _check_content(item.get("content"), _PARTS[role], f"{where}.content")
-                if role != "assistant":
-                    pairs.settle()
+                _check_message(item, where, pairs)
             case "reasoning":
-                following = items[index + 1][1] if index + 1 < len(items) else {}
-                _check_reasoning(item, following, where, ledger)
+                _check_reasoning(item, where, ledger)
+                _check_follower(item, padded[index + 1], where, ledger)
             case "function_call":
                 pairs.call(item, "call_id", where)
-                check_name(item, 128, where)
+                check_name(item, _NAME_LENGTH, where)
                 check_arguments(item, where)
             case "function_call_output":
                 pairs.result(item, "call_id", where)
                 _check_content(item.get("output"), _INPUT, f"{where}.output")
-        leader = ledger.leaders.get(item.get("id", ""))
-        if leader and (index == 0 or items[index - 1][1].get("id") != leader):
-            refuse(where, f"Item {item['id']!r} was provided without its required reasoning item.")
+        _check_leader(item, padded[index - 1], where, ledger)
     pairs.settle()
 
 
+def _check_message(item: Json, where: str, pairs: Pairs) -> None:
+    role = one_of(item.get("role"), _PARTS, f"{where}.role")
+    _check_content(item.get("content"), _PARTS[role], f"{where}.content")
+    # The model's own text may stand between a call and its result, but no one else's.
+    if role != "assistant":
+        pairs.settle()
+
+
 def _check_content(content: Any, kinds: list[str], where: str) -> None:
-    if not isinstance(content, str):
-        for at, part in objects(content, where):
-            if one_of(part.get("type"), kinds, f"{at}.type").endswith("_text"):
-                required(part, "text", str, at)
+    if isinstance(content, str):
+        return
+    for at, part in objects(content, where):
+        kind = one_of(part.get("type"), kinds, f"{at}.type")
+        if kind.endswith("_text"):
+            required(part, "text", str, at)
 
 
-def _check_reasoning(item: Json, following: Json, where: str, ledger: Ledger) -> None:
+def _check_reasoning(item: Json, where: str, ledger: Ledger) -> None:
+    """Refuse reasoning that this provider did not issue, or that has been edited."""
     id = required(item, "id", str, where)
     if "status" in item:
         refuse(f"{where}.status", "Unknown parameter.")
@@ -80,32 +102,56 @@ def _check_reasoning(item: Json, following: Json, where: str, ledger: Ledger) ->
     issued = ledger.reasoning.get(id)
     if issued is None or any(item.get(key) != value for key, value in issued.items()):
         refuse(where, f"The encrypted content for item {id!r} could not be verified.")
+
+
+def _check_follower(reasoning: Json, following: Json, where: str, ledger: Ledger) -> None:
+    """Refuse reasoning that came back without the item that it led."""
+    id = reasoning["id"]
     if following.get("id"):
         followed = ledger.leaders.get(following["id"]) == id
     else:
+        # With no id to go by, anything that the model could have written will do.
         followed = following.get("type") == "function_call" or following.get("role") == "assistant"
     if not followed:
         refuse(where, f"Item {id!r} was provided without its required following item.")
 
 
+def _check_leader(item: Json, previous: Json, where: str, ledger: Ledger) -> None:
+    """Refuse an item that came back with its id but without the reasoning that led it."""
+    leader = ledger.leaders.get(item.get("id", ""))
+    if leader and previous.get("id") != leader:
+        refuse(where, f"Item {item['id']!r} was provided without its required reasoning item.")
+
+
 def _check_tools(body: Json) -> None:
     names = []
-    for where, tool in objects(body["tools"], "tools") if body.get("tools") else ():
-        one_of(tool.get("type"), ["function"], f"{where}.type")
-        names.append(check_name(tool, 128, where))
-    choice, forced = body.get("tool_choice"), None
+    if body.get("tools"):
+        for where, tool in objects(body["tools"], "tools"):
+            one_of(tool.get("type"), ["function"], f"{where}.type")
+            names.append(check_name(tool, _NAME_LENGTH, where))
+    check_offer(body, names, _check_choice(body.get("tool_choice")))
+
+
+def _check_choice(choice: Any) -> str | None:
+    """Return the name of the tool that the choice forces, if it forces one."""
     if isinstance(choice, dict):
         one_of(choice.get("type"), ["function"], "tool_choice.type")
-        forced = required(choice, "name", str, "tool_choice")
-    elif choice is not None:
+        name: str = required(choice, "name", str, "tool_choice")
+        return name
+    if choice is not None:
         one_of(choice, ["auto", "none", "required"], "tool_choice")
-    check_offer(body, names, forced)
+    return None
 
 
 def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
-    reason = _STOPS.get(reply.stop)
-    status = "incomplete" if reason else "completed"
-    read, written, cached = usage(reply, request)
+    """The whole response, as it goes out when it is not streamed."""
+    status = "completed"
+    incomplete_details = None
+    if reply.stop in _STOPS:
+        status = "incomplete"
+        incomplete_details = {"reason": _STOPS[reply.stop]}
+    usage = count_tokens(reply, request)
+    reasoning_tokens = min(usage.output, len(reply.reasoning) // 4)
     return {
         "id": ledger.new_id("resp_"),
         "object": "response",
@@ -113,46 +159,75 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
         "model": request.body.get("model"),
         "status": status,
         "error": None,
-        "incomplete_details": {"reason": reason} if reason else None,
+        "incomplete_details": incomplete_details,
         "output": _output(reply, status, ledger),
         "parallel_tool_calls": request.body.get("parallel_tool_calls", True),
         "tool_choice": request.body.get("tool_choice", "auto"),
         "tools": request.body.get("tools", []),
         "usage": {
-            "input_tokens": read,
-            "input_tokens_details": {"cached_tokens": cached, "cache_write_tokens": 0},
-            "output_tokens": written,
-            "output_tokens_details": {"reasoning_tokens": min(written, len(reply.reasoning) // 4)},
-            "total_tokens": read + written,
+            "input_tokens": usage.input,
+            "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": 0},
+            "output_tokens": usage.output,
+            "output_tokens_details": {"reasoning_tokens": reasoning_tokens},
+            "total_tokens": usage.input + usage.output,
         },
     }
 
 
 def _output(reply: Reply, status: str, ledger: Ledger) -> list[Json]:
-    output: list[Json] = []
-
-    def add(kind: str, prefix: str, **fields: Any) -> None:
-        output.append({"type": kind, "id": ledger.new_id(prefix), **fields})
-
-    if reply.reasoning:
-        summary = [{"type": "summary_text", "text": reply.reasoning}]
-        add("reasoning", "rs_", summary=summary, encrypted_content=ledger.new_id("gAAAAA"))
+    """The response's items: any reasoning, then any text, then the calls."""
+    items = []
     if reply.text:
-        part = {"type": "output_text", "text": reply.text, "annotations": []}
-        add("message", "msg_", role="assistant", content=[part], status="completed")
+        items.append(_message_item(reply.text, ledger))
     for call in reply.calls:
-        fields = {"call_id": ledger.new_id("call_"), "name": call.name, "arguments": call.arguments}
-        add("function_call", "fc_", **fields, status="completed")
-    if reply.text or reply.calls:
-        output[-1]["status"] = status
-    if reply.reasoning:
-        ledger.reasoning[output[0]["id"]] = output[0]
-        ledger.leaders.update({item["id"]: output[0]["id"] for item in output[1:2]})
-    return output
+        items.append(_call_item(call, ledger))
+    if items:
+        # If the model was stopped early, it was stopped in its last item.
+        items[-1]["status"] = status
+    if not reply.reasoning:
+        return items
+
+    reasoning = _reasoning_item(reply.reasoning, ledger)
+    ledger.reasoning[reasoning["id"]] = reasoning
+    if items:
+        ledger.leaders[items[0]["id"]] = reasoning["id"]
+    return [reasoning, *items]
+
+
+def _reasoning_item(text: str, ledger: Ledger) -> Json:
+    return {
+        "type": "reasoning",
+        "id": ledger.new_id("rs_"),
+        "summary": [{"type": "summary_text", "text": text}],
+        "encrypted_content": ledger.new_id("gAAAAA"),
+    }
+
+
+def _message_item(text: str, ledger: Ledger) -> Json:
+    return {
+        "type": "message",
+        "id": ledger.new_id("msg_"),
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": text, "annotations": []}],
+        "status": "completed",
+    }
+
+
+def _call_item(call: Call, ledger: Ledger) -> Json:
+    return {
+        "type": "function_call",
+        "id": ledger.new_id("fc_"),
+        "call_id": ledger.new_id("call_"),
+        "name": call.name,
+        "arguments": call.arguments,
+        "status": "completed",
+    }
 
 
 def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
+    """The events that add up to `whole`, which `answer` made from `reply`."""
     for number, text in enumerate(_events(whole, reply)):
+        # The number is spliced in as the last field, since `deltas` has already encoded the rest.
         yield text.removesuffix("}\n\n") + f',"sequence_number":{number}}}\n\n'
 
 
@@ -161,37 +236,56 @@ def _events(whole: Json, reply: Reply) -> Iterator[str]:
     yield event("response.created", response=whole | blank)
     yield event("response.in_progress", response=whole | blank)
     for index, item in enumerate(whole["output"]):
-        yield from _item_events(item, index, reply.chunk)
+        kind = item["type"]
+        yield event("response.output_item.added", output_index=index, item=item | _EMPTY[kind])
+        place = {"item_id": item["id"], "output_index": index}
+        yield from _ITEM_EVENTS[kind](item, place, reply.chunk)
         yield event("response.output_item.done", output_index=index, item=item)
-    if not (reply.cut or reply.stall):
-        yield event(f"response.{whole['status']}", response=whole)
+    if reply.cut or reply.stall:
+        return
+    yield event(f"response.{whole['status']}", response=whole)
 
 
-def _item_events(item: Json, index: int, size: int) -> Iterator[str]:
-    at = {"item_id": item["id"], "output_index": index}
+def _reasoning_events(item: Json, place: Json, size: int) -> Iterator[str]:
+    [part] = item["summary"]
+    place = place | {"summary_index": 0}
+    yield event("response.reasoning_summary_part.added", **place, part=part | {"text": ""})
+    template = event("response.reasoning_summary_text.delta", **place, delta=PIECE)
+    yield from deltas(template, part["text"], size)
+    yield event("response.reasoning_summary_text.done", **place, text=part["text"])
+    yield event("response.reasoning_summary_part.done", **place, part=part)
 
-    def added(**blank: Any) -> str:
-        return event("response.output_item.added", output_index=index, item=item | blank)
 
-    def spell(name: str, key: str, text: str, **extra: Any) -> Iterator[str]:
-        yield from deltas(event(f"response.{name}.delta", **at, **extra, delta=PIECE), text, size)
-        yield event(f"response.{name}.done", **at, **extra, **{key: text})
+def _message_events(item: Json, place: Json, size: int) -> Iterator[str]:
+    [part] = item["content"]
+    place = place | {"content_index": 0}
+    yield event("response.content_part.added", **place, part=part | {"text": ""})
+    template = event("response.output_text.delta", **place, logprobs=[], delta=PIECE)
+    yield from deltas(template, part["text"], size)
+    yield event("response.output_text.done", **place, logprobs=[], text=part["text"])
+    yield event("response.content_part.done", **place, part=part)
 
-    def spell_part(part: Json, name: str, text_name: str, **extra: Any) -> Iterator[str]:
-        yield event(f"response.{name}.added", **at, part=part | {"text": ""})
-        yield from spell(text_name, "text", part["text"], **extra)
-        yield event(f"response.{name}.done", **at, part=part)
 
-    match item["type"]:
-        case "reasoning":
-            at["summary_index"] = 0
-            yield added(summary=[], encrypted_content=None)
-            [part] = item["summary"]
-            yield from spell_part(part, "reasoning_summary_part", "reasoning_summary_text")
-        case "message":
-            at["content_index"] = 0
-            yield added(content=[], status="in_progress")
-            yield from spell_part(item["content"][0], "content_part", "output_text", logprobs=[])
-        case "function_call":
-            yield added(arguments="", status="in_progress")
-            yield from spell("function_call_arguments", "arguments", item["arguments"])
+def _call_events(item: Json, place: Json, size: int) -> Iterator[str]:
+    template = event("response.function_call_arguments.delta", **place, delta=PIECE)
+    yield from deltas(template, item["arguments"], size)
+    yield event("response.function_call_arguments.done", **place, arguments=item["arguments"])
+
+
+# For each kind of item in a stream, the fields that start empty and the events that fill them.
+# Those events all carry `place`, the fields that say which item they belong to.
+_EMPTY: dict[str, Json] = {
+    "reasoning": {"summary": [], "encrypted_content": None},
+    "message": {"content": [], "status": "in_progress"},
+    "function_call": {"arguments": "", "status": "in_progress"},
+}
+_ITEM_EVENTS = {
+    "reasoning": _reasoning_events,
+    "message": _message_events,
+    "function_call": _call_events,
+}
+
+
+def error(failure: Failure, ledger: Ledger) -> Json:
+    """The body of an error response."""
+    return openai_error(failure)

@@ -10,19 +10,25 @@ from .request import Request
 
 @dataclass(frozen=True)
 class Call:
-    """`call("add", a=1)` makes one: a tool's name, and its arguments as JSON text."""
+    """A tool call for the model to make, with its arguments as JSON text.
+
+    For example, `call("add", a=1)` makes `Call("add", '{"a": 1}')`.
+    """
 
     name: str
     arguments: str
 
 
 def call(name: str, arguments: Mapping[str, Any] | str | None = None, /, **keywords: Any) -> Call:
-    """`call("get_weather", city="Oslo")` has the model call a tool.
+    """Have the model call a tool.
+
+        Provider(call("get_weather", city="Oslo"), "It is cold.")
 
     `arguments` may be a dict, or a string that is sent as it is, even if it is broken JSON.
     """
     if not isinstance(arguments, str):
-        return Call(name, json.dumps({**(arguments or {}), **keywords}, ensure_ascii=False))
+        merged = {**(arguments or {}), **keywords}
+        return Call(name, json.dumps(merged, ensure_ascii=False))
     if keywords:
         raise TypeError("Give the arguments as a string or as keywords, not both.")
     return Call(name, arguments)
@@ -30,7 +36,9 @@ def call(name: str, arguments: Mapping[str, Any] | str | None = None, /, **keywo
 
 @dataclass(frozen=True)
 class Reply:
-    """`Reply("Checking.", calls=[call("now")], reasoning="I need the time.")` is one reply.
+    """One reply from the model, and the way in which it is delivered.
+
+        Reply("Checking.", calls=[call("now")], reasoning="I need the time.")
 
     Attributes:
         stop: Why the model stopped, if it did not finish naturally.
@@ -58,13 +66,20 @@ class Reply:
             raise ValueError(f"stop is None, 'length', 'refusal' or 'pause', not {self.stop!r}.")
         if self.chunk < 1:
             raise ValueError(f"chunk must be at least 1, not {self.chunk}.")
-        if not isinstance(self.calls, Sequence) or not all(isinstance(c, Call) for c in self.calls):
+        if not _are_calls(self.calls):
             raise TypeError(f"calls must be a list of call(...), not {self.calls!r}.")
+
+
+def _are_calls(calls: object) -> bool:
+    return isinstance(calls, Sequence) and all(isinstance(each, Call) for each in calls)
 
 
 @dataclass(frozen=True)
 class Failure:
-    """`Failure(429, headers={"retry-after": "0"})` is an error in the protocol's own shape."""
+    """An error response, in the shape of whichever protocol the request used.
+
+    For example, `Failure(429, headers={"retry-after": "0"})`.
+    """
 
     status: int
     message: str = "scripted failure"
@@ -75,7 +90,9 @@ class Failure:
 
 @dataclass(frozen=True)
 class Raw:
-    """`Raw("<h1>Bad gateway</h1>", "text/html", 502)` is served byte for byte.
+    """A response whose body is served byte for byte.
+
+        Raw("<h1>Bad gateway</h1>", "text/html", 502)
 
     With `chunk`, the body is written that many bytes at a time.
     """

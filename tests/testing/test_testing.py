@@ -3,6 +3,7 @@
 import copy
 import http.client
 import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -551,3 +552,63 @@ def test_many_clients_are_served_at_once():
     with Provider(default=step) as provider, ThreadPoolExecutor(64) as pool:
         replies = list(pool.map(lambda _: reply_to(provider, "messages"), range(64)))
     assert len({block["id"] for [block] in replies}) == 64
+
+
+def exchange(provider, data):
+    """Send these bytes, and return all that the provider sends before it closes."""
+    with socket.create_connection(("127.0.0.1", urlsplit(provider.url).port), 30) as client:
+        client.sendall(data)
+        with client.makefile("rb") as reader:
+            return reader.read()
+
+
+def request_bytes(version="1.1", extra="", **fields):
+    data = json.dumps(body("chat", **fields))
+    head = f"POST {PATHS['chat']} HTTP/{version}\r\nhost: h\r\ncontent-length: {len(data)}\r\n"
+    return f"{head}{extra}\r\n{data}".encode()
+
+
+def test_a_chunked_request_is_read_whole():
+    data = json.dumps(body("chat")).encode()
+    with Provider("ok") as provider, connect(provider) as connection:
+        connection.request("POST", PATHS["chat"], iter([data[:9], data[9:]]))
+        assert connection.getresponse().status == 200
+    assert provider.requests[0].raw == data
+
+
+def test_pipelined_requests_are_answered_in_order():
+    both = request_bytes() + request_bytes(extra="connection: close\r\n")
+    with Provider("first", "second") as provider:
+        data = exchange(provider, both)
+    assert data.index(b"first") < data.index(b"second")
+
+
+def test_each_piece_is_a_chunk_of_its_own():
+    """Joining them would spare a client the work that the benchmarks are there to measure."""
+    with Provider(Raw("abc", chunk=2)) as provider:
+        data = exchange(provider, request_bytes(extra="connection: close\r\n"))
+    assert data.endswith(b"\r\n\r\n2\r\nab\r\n1\r\nc\r\n0\r\n\r\n")
+
+
+def test_an_http_1_0_client_gets_no_chunks():
+    with Provider(Raw("abc", chunk=2)) as provider:
+        assert exchange(provider, request_bytes("1.0")).endswith(b"\r\n\r\nabc")
+
+
+@pytest.mark.parametrize("length", ["1", "99"])
+def test_a_false_length_is_served_and_ends_the_connection(length):
+    with Provider(Raw("abc", headers={"Content-Length": length})) as provider:
+        data = exchange(provider, request_bytes())
+    assert f"content-length: {length}\r\n".encode() in data
+    assert data.endswith(b"\r\n\r\nabc")
+
+
+def test_a_header_that_http_cannot_carry_is_reported():
+    with Provider(Raw("", headers={"x-note": "two\nlines"})) as provider:
+        assert "Illegal header value" in refusal(provider, "chat")
+
+
+def test_what_is_not_http_is_dropped_and_uses_no_step():
+    with Provider("unused") as provider:
+        assert exchange(provider, b"hello\r\n\r\n") == b""
+        assert b"unused" in post(provider, "chat")[1]
