@@ -20,7 +20,13 @@ class Source:
 
 @dataclass(frozen=True)
 class Model:
-    """A model to serve. `source` is where to get it, or the user's own file."""
+    """A model to serve.
+
+    Attributes:
+        source: Where to get it, or the user's own file.
+        context: The size of its context window, in tokens.
+        template: A file in `templates/` to use in the place of its own chat template.
+    """
 
     name: str
     source: Source | Path
@@ -32,24 +38,29 @@ class Model:
         """The GGUF file. One in the cache exists only once it is complete."""
         if isinstance(self.source, Path):
             return self.source
-        cache = os.environ.get("NBTOOLS_CACHE") or platformdirs.user_cache_dir("nbtools", False)
-        return _absolute(cache) / "models" / f"{self.name}.gguf"
+        return _cache_folder() / "models" / f"{self.name}.gguf"
 
 
 DEFAULT = Model(
     "qwen3.5-4b",
     Source(
         "unsloth/Qwen3.5-4B-GGUF",
-        "Qwen3.5-4B-Q4_K_M.gguf",
-        "e87f176479d0855a907a41277aca2f8ee7a09523",
+        file="Qwen3.5-4B-Q4_K_M.gguf",
+        revision="e87f176479d0855a907a41277aca2f8ee7a09523",
     ),
 )
 # SmolLM2's own chat template ignores tools, so these two get ours.
 FALLBACK = Model(
-    "smollm2-1.7b", Source("HuggingFaceTB/SmolLM2-1.7B-Instruct"), 8192, "smollm2-1.7b.jinja"
+    "smollm2-1.7b",
+    Source("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+    context=8192,
+    template="smollm2-1.7b.jinja",
 )
 TINY = Model(
-    "smollm2-135m", Source("HuggingFaceTB/SmolLM2-135M-Instruct"), 8192, "smollm2-135m.jinja"
+    "smollm2-135m",
+    Source("HuggingFaceTB/SmolLM2-135M-Instruct"),
+    context=8192,
+    template="smollm2-135m.jinja",
 )
 KNOWN = {f"local/{model.name}": model for model in (DEFAULT, FALLBACK, TINY)}
 
@@ -64,6 +75,11 @@ def find(name: str) -> Model:
         return Model(path.stem, path)
     choices = ", ".join(["local", *KNOWN])
     raise ConfigError(f"Unknown local model {name!r}. Choose {choices} or local/PATH.gguf.")
+
+
+def _cache_folder() -> Path:
+    chosen = os.environ.get("NBTOOLS_CACHE")
+    return _absolute(chosen or platformdirs.user_cache_dir("nbtools", appauthor=False))
 
 
 def _absolute(path: str) -> Path:

@@ -11,14 +11,17 @@ import os
 import queue
 import subprocess
 import sys
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 from nbtools.errors import LocalModelError
+from nbtools.util.pipes import LogTail, last_lines, queue_lines
+
+_POLL_SECONDS = 0.1
+_LOG_SECONDS = 2
+_LOG_LINES = 11
 
 # Children inherit only the variables that match these, and so no provider's key.
 _INHERITED = (
@@ -29,19 +32,30 @@ _INHERITED = (
     *("GGML_*", "OMP_*", "CUDA_*", "HIP_*", "ROCR_*", "HSA_*", "VK_*"),
 )
 
-# Jupyter's Interrupt and a terminal's Ctrl-C reach the whole process group, so leave it.
+# Jupyter's Interrupt and a terminal's Ctrl-C reach the whole process group, and a server should
+# survive them. So a child gets its own group: by these flags on Windows, and elsewhere by starting
+# a new session.
 if sys.platform == "win32":
     _FLAGS = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
 else:
     _FLAGS = 0
 
+# Every child that this process has started and not yet ended.
 _children: set["Child"] = set()
+
+
+class Message(NamedTuple):
+    """A message from a child. Its kind is "progress", "done", "refused", "offline" or "failed"."""
+
+    kind: str
+    text: str
 
 
 class Child:
     """One of this package's modules, run as a program that cannot outlive this process."""
 
     def __init__(self, module: str, inherit: tuple[str, ...] = ()) -> None:
+        """Start `module`. `inherit` has patterns for further environment variables to pass on."""
         self._process = subprocess.Popen(
             # -P keeps the working directory off sys.path.
             [sys.executable, "-P", "-X", "utf8", "-m", f"{__package__}.{module}"],
@@ -54,47 +68,45 @@ class Child:
         )
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._stdin = self._process.stdin
-        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._log: deque[bytes] = deque(maxlen=12)
-        _drain(self._process.stdout, self._lines.put)
-        self._log_reader = _drain(self._process.stderr, self._log.append)
+        self._lines = queue_lines(self._process.stdout)
+        self._log = LogTail(self._process.stderr)
         _children.add(self)
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, job: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def run(self, job: dict[str, Any]) -> Iterator[Message]:
         """Send the job, then yield the child's messages until it ends."""
-        # If the child has already ended, `failure` says why.
-        with suppress(OSError, ValueError):
-            self._stdin.write(json.dumps(job).encode() + b"\n")
-            self._stdin.flush()
+        self._send(job)
         while True:
             try:
-                # Windows delivers an Interrupt only between waits.
-                line = self._lines.get(timeout=0.1)
+                # The waits are short because Windows delivers an Interrupt only between them.
+                line = self._lines.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
             if not line:
                 return
-            # A sitecustomize can print before the child takes stdout over.
+            # Other lines are possible, as a sitecustomize can print before the child starts.
             if line.startswith(b'{"kind"'):
-                yield json.loads(line)
+                yield Message(**json.loads(line))
 
     def failure(self, summary: str, secret: str | None = None) -> LocalModelError:
         """The error for a child that ended too early, with the last lines of its stderr."""
         if self not in _children:
             return LocalModelError(f"{summary}: it was stopped.")
-        self._log_reader.join(timeout=2)
+        self._log.wait(_LOG_SECONDS)
         code = self._process.wait()
-        log = b"".join(self._log).decode(errors="replace").rstrip()
+        log = self._log.text()
         if secret:
-            # llama.cpp logs the last four characters of its key.
-            log = log.replace(secret, "****").replace(f"****{secret[-4:]}", "****")
-        return LocalModelError(f"{summary} (exit code {code}).\n{log}".rstrip())
+            log = log.replace(secret, "****")
+            # llama.cpp masks its key when it logs it, but leaves the last four characters.
+            log = log.replace(f"****{secret[-4:]}", "****")
+        message = f"{summary} (exit code {code}).\n{last_lines(log, _LOG_LINES)}"
+        return LocalModelError(message.rstrip())
 
     def end(self) -> None:
+        """Kill the child, if it is still running, and wait until it has gone."""
         _children.discard(self)
         self._process.kill()
         self._process.wait()
@@ -105,6 +117,12 @@ class Child:
         with suppress(OSError):
             self._stdin.close()
 
+    def _send(self, job: dict[str, Any]) -> None:
+        # Writing fails if the child has already ended, and then `failure` says why it did.
+        with suppress(OSError, ValueError):
+            self._stdin.write(json.dumps(job).encode() + b"\n")
+            self._stdin.flush()
+
 
 @atexit.register
 def end_all() -> None:
@@ -113,7 +131,10 @@ def end_all() -> None:
 
 
 def _disown_all() -> None:
-    """In a fork, such as a multiprocessing worker, let go of the original's children."""
+    """In a fork, such as a multiprocessing worker, let go of the original's children.
+
+    The fork's copies of their pipes would otherwise keep them alive after the original has gone.
+    """
     while _children:
         _children.pop().release()
 
@@ -123,28 +144,18 @@ if sys.platform != "win32":
 
 
 def _environment(patterns: tuple[str, ...]) -> dict[str, str]:
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if any(fnmatchcase(name.upper(), pattern) for pattern in patterns)
-    }
-    here = os.path.realpath(os.curdir)
+    """A child's environment: the variables that match a pattern, and a safe PYTHONPATH."""
+    environment = {}
+    for name, value in os.environ.items():
+        if any(fnmatchcase(name.upper(), pattern) for pattern in patterns):
+            environment[name] = value
+    environment["PYTHONPATH"] = _python_path()
+    return environment
+
+
+def _python_path() -> str:
+    """PYTHONPATH without the working directory, where a user's file could shadow a library."""
+    working_directory = os.path.realpath(os.curdir)
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    env["PYTHONPATH"] = os.pathsep.join(
-        entry for entry in map(os.path.realpath, entries) if entry != here
-    )
-    return env
-
-
-def _drain(stream: IO[bytes], take: Callable[[bytes], None]) -> threading.Thread:
-    """Pass on each line of a pipe, then b"". A child blocks if its pipe fills."""
-
-    def read() -> None:
-        with stream:
-            for line in stream:
-                take(line)
-        take(b"")
-
-    thread = threading.Thread(target=read, name="nbtools-local", daemon=True)
-    thread.start()
-    return thread
+    folders = map(os.path.realpath, entries)
+    return os.pathsep.join(folder for folder in folders if folder != working_directory)

@@ -1,4 +1,9 @@
-"""Turn SmolLM2's BF16 safetensors into a Q8_0 GGUF file, one tensor at a time."""
+"""Turn SmolLM2's BF16 safetensors into a Q8_0 GGUF file, one tensor at a time.
+
+A GGUF file starts with the model's settings, its vocabulary and an index of its tensors, and only
+then has their data. So the tensors are visited twice: once to describe them, and once to convert
+and write each. Only one is ever in memory.
+"""
 
 import json
 import math
@@ -22,40 +27,56 @@ def convert(folder: Path, target: Path, progress: Callable[[float], None]) -> No
     """Write the model in `folder` to `target`, reporting the fraction done."""
     config = json.loads((folder / "config.json").read_bytes())
     tensors = SafetensorsLocal(folder / WEIGHTS).tensors
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with closing(gguf.GGUFWriter(target, "llama")) as writer:
         _add_sizes(writer, config)
         _add_vocabulary(writer, folder)
-        for name, tensor in tensors.items():
-            renamed = names.get_name(name, try_suffixes=[".weight"])
-            if renamed is None or tensor.dtype != "BF16":
-                raise ValueError(f"unexpected {tensor.dtype} tensor {name}")
-            quant = _quant(tensor)
-            size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, quant))
-            writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), size, quant)
+        _add_index(writer, tensors, config)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
 
-        done, total = 0, sum(tensor.data_range.size for tensor in tensors.values())
+        total_bytes = sum(tensor.data_range.size for tensor in tensors.values())
+        done_bytes = 0
         for name, tensor in tensors.items():
-            progress(done / total)
-            values = gguf.dequantize(tensor.mmap_bytes(), Quant.BF16).reshape(tensor.shape)
-            if name.endswith("q_proj.weight"):
-                values = _interleave(values, config["num_attention_heads"])
-            elif name.endswith("k_proj.weight"):
-                values = _interleave(values, config["num_key_value_heads"])
-            writer.write_tensor_data(gguf.quantize(values, _quant(tensor)))
-            done += tensor.data_range.size
+            progress(done_bytes / total_bytes)
+            writer.write_tensor_data(_convert_tensor(name, tensor, config))
+            done_bytes += tensor.data_range.size
+
+
+def _add_index(
+    writer: gguf.GGUFWriter, tensors: dict[str, LocalTensor], config: dict[str, Any]
+) -> None:
+    """Describe each tensor as it will be written, under llama.cpp's name for it."""
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, tensor in tensors.items():
+        renamed = names.get_name(name, try_suffixes=[".weight"])
+        if renamed is None or tensor.dtype != "BF16":
+            raise ValueError(f"unexpected {tensor.dtype} tensor {name}")
+        quant = _quant(tensor)
+        size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, quant))
+        writer.add_tensor_info(renamed, tensor.shape, np.dtype(np.float32), size, quant)
+
+
+def _convert_tensor(name: str, tensor: LocalTensor, config: dict[str, Any]) -> NDArray[Any]:
+    values = gguf.dequantize(tensor.mmap_bytes(), Quant.BF16).reshape(tensor.shape)
+    if name.endswith("q_proj.weight"):
+        values = _interleave(values, config["num_attention_heads"])
+    elif name.endswith("k_proj.weight"):
+        values = _interleave(values, config["num_key_value_heads"])
+    return gguf.quantize(values, _quant(tensor))
 
 
 def _quant(tensor: LocalTensor) -> Quant:
-    return Quant.F32 if len(tensor.shape) == 1 else Quant.Q8_0
+    """The type to store a tensor in. Vectors are small, and keep their full precision."""
+    if len(tensor.shape) == 1:
+        return Quant.F32
+    return Quant.Q8_0
 
 
 def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
     """Alternate the two halves of each head's rows: llama.cpp's RoPE rotates adjacent pairs."""
-    return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
+    halves = rows.reshape(heads, 2, -1, rows.shape[1])
+    return halves.swapaxes(1, 2).reshape(rows.shape)
 
 
 def _add_sizes(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -81,9 +102,14 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([_token_type(token, special) for token in tokens])
+
     vocabulary = gguf.SpecialVocab(folder, load_merges=True)
     vocabulary.add_special_token["bos"] = False
     vocabulary.add_to_gguf(writer, quiet=True)
+
+
+def _token_type(token: str, special: set[str]) -> gguf.TokenType:
+    if token in special:
+        return gguf.TokenType.CONTROL
+    return gguf.TokenType.NORMAL

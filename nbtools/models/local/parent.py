@@ -10,7 +10,11 @@ _PROGRESS_SECONDS = 0.3
 
 
 class Parent:
-    """Read the job, send messages, and exit as soon as the parent has gone."""
+    """Reads the job, sends messages, and exits this process as soon as the parent has gone.
+
+    Attributes:
+        job: What the parent passed to `Child.run`.
+    """
 
     def __init__(self) -> None:
         # Both pipes move to private descriptors: libraries print to stdout, and on Windows a
@@ -21,10 +25,12 @@ class Parent:
         os.dup2(2, 1)
         self._quiet_until = 0.0
         self.job: dict[str, Any] = json.loads(self._input.readline())
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._exit_with_parent, daemon=True).start()
 
     def send(self, kind: str, text: str = "") -> None:
-        os.write(self._output, json.dumps({"kind": kind, "text": text}).encode() + b"\n")
+        """Send a message, which the parent gets from `Child.run`."""
+        line = json.dumps({"kind": kind, "text": text}) + "\n"
+        os.write(self._output, line.encode())
 
     def progress(self, text: str) -> None:
         """Send a progress line, unless one has only just gone."""
@@ -32,6 +38,7 @@ class Parent:
             self._quiet_until = time.monotonic() + _PROGRESS_SECONDS
             self.send("progress", text)
 
-    def _watch(self) -> None:
+    def _exit_with_parent(self) -> None:
+        # The parent writes nothing after the job, so this returns only when its end closes.
         self._input.read()
         os._exit(0)

@@ -1,10 +1,16 @@
-"""Keep one server running for each model in use."""
+"""Keep one server running for each model in use.
+
+`serve` fetches a model's file in one child process if it is missing, and starts its server in
+another. Each model has a lock, so threads that ask for it at once wait for one start and then
+share the server. A server that has died is replaced on the next request.
+"""
 
 import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from nbtools.errors import ConfigError, LocalModelError
 from nbtools.models.local.catalog import DEFAULT, FALLBACK, Model, Source, find
@@ -28,6 +34,13 @@ class LocalServer:
     model: str
 
 
+class _Running(NamedTuple):
+    """A server that was started, and the process that it runs in."""
+
+    server: LocalServer
+    child: Child
+
+
 class _Refused(LocalModelError):
     """The hub answered 401, 403 or 404."""
 
@@ -36,8 +49,12 @@ class _Offline(LocalModelError):
     """The hub could not be reached."""
 
 
-_running: dict[Model, tuple[LocalServer, Child]] = {}
+# The error to raise for each kind of message with which a fetch can fail.
+_FETCH_ERRORS = {"refused": _Refused, "offline": _Offline, "failed": LocalModelError}
+
+_running: dict[Model, _Running] = {}
 _locks: dict[Model, threading.Lock] = {}
+# What plain `local` means, once that is settled, and the lock that is held to settle it.
 _default: Model | None = None
 _choosing = threading.Lock()
 
@@ -51,13 +68,13 @@ def serve(name: str, report: Report) -> LocalServer:
     `report(text, transient)` is called on this thread; a transient line replaces the one before.
     An Interrupt, or any exception from `report`, ends the work in progress.
     """
-    model = _choose_default(report) if name.lower() == "local" else find(name)
+    model = _resolve(name, report)
     with _locks.setdefault(model, threading.Lock()):
-        if running := _running.get(model):
-            server, child = running
-            if child.alive:
-                return server
-            child.end()
+        running = _running.get(model)
+        if running is not None:
+            if running.child.alive:
+                return running.server
+            running.child.end()
         _fetch(model, report)
         return _start(model, report)
 
@@ -70,26 +87,32 @@ def stop() -> None:
     end_all()
 
 
-def _choose_default(report: Report) -> Model:
-    """Settle what plain `local` means, once, so that a chat never changes model midway."""
+def _resolve(name: str, report: Report) -> Model:
+    """The model that a name means. Plain `local` is settled once, so no chat changes midway."""
     global _default
+    if name.lower() != "local":
+        return find(name)
     with _choosing:
-        if _default:
-            return _default
-        try:
-            _fetch(DEFAULT, report)
-        except _Refused:
-            report("The model hub refused Qwen3.5-4B, so this uses SmolLM2-1.7B-Instruct.", False)
-            _default = FALLBACK
-        except _Offline:
-            if not FALLBACK.path.exists():
-                raise
-            notice = "The model hub cannot be reached for Qwen3.5-4B, so this uses"
-            report(f"{notice} SmolLM2-1.7B-Instruct.", False)
-            _default = FALLBACK
-        else:
-            _default = DEFAULT
+        if _default is None:
+            _default = _choose_default(report)
         return _default
+
+
+def _choose_default(report: Report) -> Model:
+    """Fetch the default model, or tell the user why the fallback takes its place."""
+    try:
+        _fetch(DEFAULT, report)
+    except _Refused:
+        problem = "The model hub refused Qwen3.5-4B"
+    except _Offline:
+        # With no hub, the fallback helps only if it is in the cache already.
+        if not FALLBACK.path.exists():
+            raise
+        problem = "The model hub cannot be reached for Qwen3.5-4B"
+    else:
+        return DEFAULT
+    report(f"{problem}, so this uses SmolLM2-1.7B-Instruct.", False)
+    return FALLBACK
 
 
 def _fetch(model: Model, report: Report) -> None:
@@ -103,27 +126,28 @@ def _fetch(model: Model, report: Report) -> None:
             "An absolute path keeps its own slash, as in local//data/model.gguf."
         )
     _require("gguf", "huggingface_hub")
+    _download(model, model.source, report)
+
+
+def _download(model: Model, source: Source, report: Report) -> None:
+    """Have a child process put the model in the cache, and pass on its progress."""
     report(f"Looking for {model.name} on the model hub", True)
+    job = {"source": asdict(source), "path": str(model.path)}
     child = Child("fetch", _HUB_SETTINGS)
     try:
-        for message in child.run({"source": asdict(model.source), "path": str(model.path)}):
-            match message["kind"]:
-                case "progress":
-                    report(message["text"], True)
-                case "done":
-                    return
-                case "refused":
-                    raise _Refused(message["text"])
-                case "offline":
-                    raise _Offline(message["text"])
-                case "failed":
-                    raise LocalModelError(message["text"])
+        for message in child.run(job):
+            if message.kind == "done":
+                return
+            if message.kind in _FETCH_ERRORS:
+                raise _FETCH_ERRORS[message.kind](message.text)
+            report(message.text, True)
         raise child.failure(f"Could not fetch {model.name}")
     finally:
         child.end()
 
 
 def _start(model: Model, report: Report) -> LocalServer:
+    """Start a server with a new key, and wait until it is listening."""
     report(f"Starting {model.name}", True)
     key = secrets.token_urlsafe(32)
     job = {
@@ -135,18 +159,22 @@ def _start(model: Model, report: Report) -> LocalServer:
     }
     child = Child("llama")
     try:
-        for message in child.run(job):
-            server = LocalServer(f"{message['text']}/v1", key, model.name)
-            _running[model] = server, child
-            return server
-        raise child.failure(f"llama.cpp could not start with {model.path}", secret=key)
+        # The child's only message is its address.
+        address = next(child.run(job), None)
+        if address is None:
+            raise child.failure(f"llama.cpp could not start with {model.path}", secret=key)
+        server = LocalServer(f"{address.text}/v1", key, model.name)
+        _running[model] = _Running(server, child)
+        return server
     except BaseException:
         child.end()
         raise
 
 
 def _require(*modules: str) -> None:
-    if missing := [module for module in modules if find_spec(module) is None]:
+    """Check that modules are installed, without importing them into this process."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
         raise LocalModelError(
             f"Local models need {' and '.join(missing)}: install the `local` extra, "
             'e.g. pip install ".[local]" in the nbtools checkout.'
