@@ -1,7 +1,12 @@
-"""A program that runs a server and ends its whole process group: warden.py KERNEL_PID COMMAND...
+"""A program that runs a server, and ends its whole process group when the server should stop.
 
-A killed kernel cleans nothing up, a stuck server never sees its stdin close, and a wrapper such
-as `sh -c` passes no signal on. The server inherits the pipes, so no message goes through here.
+    python warden.py KERNEL_PID COMMAND...
+
+Nothing else can be relied on to do that. A killed kernel cleans nothing up, a stuck server never
+sees its stdin close, and a wrapper such as `sh -c` passes no signal on.
+
+The server inherits the warden's pipes, so no message goes through here. The warden runs without
+site-packages, so it can import only the standard library.
 """
 
 import contextlib
@@ -12,30 +17,52 @@ import sys
 import time
 
 POLL = 0.05
-# Under the two seconds after which the `mcp` package follows its SIGTERM with a SIGKILL.
+# The seconds that the server has to exit. The `mcp` package kills the warden two seconds after
+# asking it to stop, so this must be less.
 GRACE = 1.0
 
 
 def main(kernel: int, command: list[str]) -> None:
-    told: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: told.append(number))
+    # The handler is set first, so that no SIGTERM can end the warden and leave the server behind.
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     try:
         server = subprocess.Popen(command, process_group=0)
     except OSError as error:
         sys.exit(f"{command[0]}: {error.strerror}")
-    while not told and os.getppid() == kernel and server.poll() is None:
+
+    while not signals and _both_alive(kernel, server):
         time.sleep(POLL)
+    # This is None unless the server ended by itself, which is the only ending worth reporting.
     code = server.returncode
-    with contextlib.suppress(OSError):  # Raised once the group is empty.
+    _end_group(server)
+    if code:
+        print(_describe_exit(code), file=sys.stderr)
+
+
+def _both_alive(kernel: int, server: subprocess.Popen[bytes]) -> bool:
+    # When the kernel dies, the system gives the warden another parent.
+    return os.getppid() == kernel and server.poll() is None
+
+
+def _end_group(server: subprocess.Popen[bytes]) -> None:
+    """Ask the server's process group to exit, and kill whatever is left of it after `GRACE`."""
+    # Signalling a group raises OSError once the group is empty, which ends the wait early.
+    with contextlib.suppress(OSError):
         os.killpg(server.pid, signal.SIGTERM)
         for _ in range(int(GRACE / POLL)):
             time.sleep(POLL)
+            # A dead server counts as one of the group until it is reaped.
             server.poll()
             os.killpg(server.pid, 0)
         os.killpg(server.pid, signal.SIGKILL)
     server.wait()
-    if code:
-        print(f"[exit code {code}]" if code > 0 else f"[ended by signal {-code}]", file=sys.stderr)
+
+
+def _describe_exit(code: int) -> str:
+    if code < 0:
+        return f"[ended by signal {-code}]"
+    return f"[exit code {code}]"
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 from nbtools import Chat, ConfigError, ToolError, keys
-from nbtools.mcp import connection, content, target
+from nbtools.mcp import content, listing, target
 from nbtools.notebook import mcp_command
 from nbtools.testing import Provider, call
 
@@ -198,8 +198,8 @@ def test_pages_are_joined_and_bad_schemas_left_out(box, capfd):
 
 def test_lists_that_never_end(box, monkeypatch):
     assert len(box.mcp(raw("circular")).tools) == 1
-    assert len(box.mcp(raw("endless")).tools) == connection.MOST_PAGES
-    monkeypatch.setattr(connection, "MOST_TOOLS", 2)
+    assert len(box.mcp(raw("endless")).tools) == listing.MOST_PAGES
+    monkeypatch.setattr(listing, "MOST_TOOLS", 2)
     assert box.mcp(raw("a,b,c")).notes == ["The server's list was cut at 2 tools."]
 
 
