@@ -1,0 +1,35 @@
+"""What a model is told about a value."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbtools.record.turn import Image
+
+LIMIT = 8000
+"""The most characters that a model gets of one result."""
+
+
+@dataclass
+class Content:
+    """A result that is already text and images, such as an MCP server's."""
+
+    text: str
+    images: list[Image] = field(default_factory=list)
+
+
+@dataclass
+class Described:
+    """A value as the model gets it, with a shorter form for the user's timeline."""
+
+    text: str = ""
+    summary: str = ""
+    """One line, for the user."""
+    images: list[Image] = field(default_factory=list)
+    figures: list[Any] = field(default_factory=list)
+    """The matplotlib figures in the value. The caller decides which of them to draw."""
+    table: list[list[str]] | None = None
+    """The header and a few rows of the first table in the value, for the user."""
+    partial: bool = False
+    """The text cannot stand in for the value, so the value needs a name."""
+    cut: bool = False
+    """Some of the value was left out for want of room."""
