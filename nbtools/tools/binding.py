@@ -1,16 +1,31 @@
 """What it means for a model's arguments to fit a tool."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from nbtools.record.turn import Json
 from nbtools.tools.names import Names
 
+MOST_PROBLEMS = 20
+"""How many of a validator's complaints about one value reach the model."""
+
+
+class Problem(NamedTuple):
+    """One thing that is wrong with the arguments, in words for the model."""
+
+    path: tuple[object, ...]
+    """The parameter's name, and then the keys and indexes that lead to the place."""
+    message: str
+
+    @classmethod
+    def missing(cls, name: str) -> "Problem":
+        return cls((name,), "this is required")
+
 
 class InvalidArgumentsError(Exception):
-    """Each problem is a parameter's path and what is wrong there."""
+    """The arguments do not fit the tool."""
 
-    def __init__(self, problems: list[tuple[tuple[object, ...], str]]) -> None:
+    def __init__(self, problems: list[Problem]) -> None:
         self.problems = problems
 
 
@@ -25,9 +40,13 @@ class Bound:
 
 
 class Signature(Protocol):
+    """What a tool takes: a schema to show the model, and a way to check what it sends."""
+
     description: str
     schema: Json
+    """The JSON Schema of all the parameters, under their real names."""
     untyped: list[str]
+    """The parameters of whose type nothing is known."""
 
     def bind(self, arguments: Json, names: Names) -> Bound:
-        """Raises InvalidArgumentsError."""
+        """Check and convert a call's arguments. Raises InvalidArgumentsError."""

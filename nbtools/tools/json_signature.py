@@ -9,69 +9,105 @@ from typing import Any
 
 from nbtools.errors import ConfigError
 from nbtools.record.turn import Json
-from nbtools.tools.binding import Bound, InvalidArgumentsError
+from nbtools.tools.binding import MOST_PROBLEMS, Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
 from nbtools.util.text import one_line
 
+# Where OpenAI, Anthropic and MCP keep the schema.
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_COMBINATORS = ("oneOf", "anyOf", "allOf")
+# jsonschema quotes the whole of a bad value in its message.
+_MESSAGE_CHARACTERS = 300
+
 
 class JsonSignature:
+    """Arguments that are checked against a JSON Schema, and passed on as keywords."""
+
     def __init__(self, definition: Mapping[str, Any]) -> None:
-        fields = definition.get("function", definition) if isinstance(definition, Mapping) else None
-        if not isinstance(fields, Mapping) or not isinstance(fields.get("name"), str):
-            raise ConfigError(
-                "A tool's definition is a dict with a name, as OpenAI or Anthropic take it."
-            )
+        fields = _fields(definition)
         self.name: str = fields["name"]
         self.description = str(fields.get("description") or "")
         self.untyped: list[str] = []
-        given = (
-            fields.get("parameters")
-            or fields.get("input_schema")
-            or fields.get("inputSchema")
-            or {}
-        )
-        if not isinstance(given, Mapping) or given.get("type", "object") != "object":
-            raise ConfigError(
-                f"The parameters of {self.name} must be a JSON Schema of type object."
-            )
-        self.full: Json = {"type": "object", "properties": {}} | copy.deepcopy(dict(given))
+        self.full = _parameters(fields)
+        """The schema that calls are checked against. The model sees the simpler `schema`."""
         self._validator = _validator(self.name, self.full)
-        # Anthropic refuses these at the root. They are still checked before each call.
-        self.schema = {k: v for k, v in self.full.items() if k not in ("oneOf", "anyOf", "allOf")}
-        for key in ("oneOf", "anyOf", "allOf"):
-            for member in filter(lambda m: isinstance(m, dict), self.full.get(key, ())):
-                self.schema["properties"] = member.get("properties", {}) | self.schema["properties"]
+        self.schema = _without_root_combinators(self.full)
 
     def bind(self, arguments: Json, names: Names) -> Bound:
-        errors = itertools.islice(self._validator.iter_errors(arguments), 20)
-        if problems := [(tuple(error.path), one_line(error.message, 300)) for error in errors]:
+        """Raises InvalidArgumentsError."""
+        errors = itertools.islice(self._validator.iter_errors(arguments), MOST_PROBLEMS)
+        problems = [_problem(error) for error in errors]
+        if problems:
             raise InvalidArgumentsError(problems)
-        values = copy.deepcopy(arguments)  # The function may change them; the record must not.
+        # The function may change its arguments, and the record must keep what the model wrote.
+        values = copy.deepcopy(arguments)
         for name, value in values.items():
-            member = self.schema["properties"].get(name)
-            if isinstance(member, dict) and member.get("type") == "integer":
-                values[name] = int(value)  # JSON Schema counts 2.0 as an integer.
+            if self._is_integer(name):
+                # JSON Schema counts 2.0 as an integer, but Python's `range` and indexes do not.
+                values[name] = int(value)
         return Bound(values, kwargs=values)
+
+    def _is_integer(self, name: str) -> bool:
+        member = self.schema["properties"].get(name)
+        return isinstance(member, dict) and member.get("type") == "integer"
+
+
+def _fields(definition: object) -> Mapping[str, Any]:
+    """The part of a definition that holds its name. Chat Completions nests it under `function`."""
+    fields = definition
+    if isinstance(definition, Mapping):
+        fields = definition.get("function", definition)
+    if not isinstance(fields, Mapping) or not isinstance(fields.get("name"), str):
+        raise ConfigError(
+            "A tool's definition is a dict with a name, as OpenAI or Anthropic take it."
+        )
+    return fields
+
+
+def _parameters(fields: Mapping[str, Any]) -> Json:
+    """A copy of the definition's schema, which always has a type and properties."""
+    given: object = next((fields[key] for key in _SCHEMA_KEYS if fields.get(key)), {})
+    if not isinstance(given, Mapping) or given.get("type", "object") != "object":
+        raise ConfigError(
+            f"The parameters of {fields['name']} must be a JSON Schema of type object."
+        )
+    return {"type": "object", "properties": {}} | copy.deepcopy(dict(given))
+
+
+def _without_root_combinators(full: Json) -> Json:
+    """Anthropic refuses combinators at the root, so show their members' properties instead."""
+    schema = dict(full)
+    for combinator in _COMBINATORS:
+        for member in schema.pop(combinator, ()):
+            if isinstance(member, dict):
+                schema["properties"] = member.get("properties", {}) | schema["properties"]
+    return schema
+
+
+def _problem(error: Any) -> Problem:
+    return Problem(tuple(error.path), one_line(error.message, _MESSAGE_CHARACTERS))
 
 
 def _validator(name: str, schema: Json) -> Any:
+    """A validator for the schema's own draft. Raises ConfigError if the schema is not valid."""
     import jsonschema
     import referencing
 
-    kind: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    draft: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema, format_checker=None)
+        draft.check_schema(schema, format_checker=None)
     except jsonschema.SchemaError as error:
         where = ".".join(map(str, error.path))
         raise ConfigError(
             f"The schema of {name} is not valid at {where}: {one_line(error.message)}"
         ) from None
 
-    def pattern(*arguments: Any) -> Iterator[Any]:
+    def check_pattern(*arguments: Any) -> Iterator[Any]:
         # Patterns are JavaScript's. One that Python cannot read, such as \p{L}, goes unchecked.
         with contextlib.suppress(re.error):
-            yield from kind.VALIDATORS["pattern"](*arguments)
+            yield from draft.VALIDATORS["pattern"](*arguments)
 
     extend: Any = jsonschema.validators.extend
-    # An empty registry, or a $ref to a URL would be fetched.
-    return extend(kind, {"pattern": pattern})(schema, registry=referencing.Registry())
+    lenient_draft = extend(draft, {"pattern": check_pattern})
+    # The registry is empty because the default one would fetch a $ref that is a URL.
+    return lenient_draft(schema, registry=referencing.Registry())

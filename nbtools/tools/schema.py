@@ -1,115 +1,141 @@
-"""Make a JSON Schema tight, and acceptable to every provider."""
+"""Make a JSON Schema from pydantic tight, and acceptable to every provider.
+
+A schema is sent with every request, and providers understand different parts of the standard. So
+titles go, rarer keywords become commoner ones, and definitions are written out where they are
+used. A definition stays a reference only if it is large or refers to itself.
+
+The result may allow more than pydantic's schema did. That is safe, since the arguments are checked
+by pydantic's validator and never by this schema.
+"""
 
 import json
 import math
-import re
 from typing import Any
 
 from nbtools import keys
-from nbtools.record.turn import CHOICES, Json
-from nbtools.util.text import fingerprint
+from nbtools.record.turn import Json
 
-_LEGAL_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_LEGAL_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 # A larger definition stays a reference, or shared ones could multiply without bound.
 _INLINED_CHARACTERS = 2000
+# A default beyond these is not shown. Longer text might be a key, or a URL with a password.
+_LONGEST_DEFAULT_TEXT = 15
+_DEFAULT_NUMBER_BOUND = 1e15
+
+_DROPPED = ("title", "$defs", "discriminator")
+_HOLD_A_SCHEMA = ("items", "additionalProperties", "propertyNames", "not")
+_HOLD_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_NULL = {"type": "null"}
+_NO_DEFAULT = object()
 
 
 def tighten(schema: Json, shared: Json) -> Json:
     """Drop titles and inline definitions. Those that cannot be inlined are added to `shared`."""
-    definitions = schema.get("$defs", {})
-    done: dict[str, Json | None] = {}
+    tightener = _Tightener(schema.get("$defs", {}), shared)
+    return dict(tightener.visit(schema, is_root=True))
 
-    def follow(node: Json, root: bool) -> Json:
-        name = node.pop("$ref").rpartition("/")[2]
-        if name not in done:
-            done[name] = None
-            done[name] = body = visit(definitions[name])
-            if name in shared or (not root and len(str(body)) > _INLINED_CHARACTERS):
-                shared[name] = body
-        if done[name] is None:
-            shared.setdefault(name, {})  # It refers to itself.
-        if name in shared and not root:
-            return node | {"$ref": f"#/$defs/{name}"}
-        return (done[name] or {}) | node
 
-    def visit(source: Any, root: bool = False) -> Any:
+class _Tightener:
+    """One walk over a schema, which tightens each of its definitions at most once."""
+
+    def __init__(self, definitions: Json, shared: Json) -> None:
+        self._definitions = definitions
+        self._shared = shared
+        self._tightened: dict[str, Json] = {}
+        self._in_progress: set[str] = set()
+
+    def visit(self, source: Any, is_root: bool = False) -> Any:
+        """A tight copy of one schema, which may also be just `true` or `false`."""
         if not isinstance(source, dict):
             return source
-        node = {k: v for k, v in source.items() if k not in ("title", "$defs", "discriminator")}
-        for key in ("items", "additionalProperties", "propertyNames", "not"):
-            if key in node:
-                node[key] = visit(node[key])
-        for key in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            if key in node:
-                node[key] = _distinct([visit(member) for member in node[key]])
-        if "properties" in node:
-            node["properties"] = {
-                name: with_default(name, visit(member), member.get("default", ...))
-                for name, member in node["properties"].items()
-            }
-        if "const" in node:
-            node["enum"] = [node.pop("const")]
-        if members := node.pop("prefixItems", None):
-            node["items"] = members[0] if len(members) == 1 else {"anyOf": members}
-        if len(node.get("anyOf", ())) == 1:
-            node = node.pop("anyOf")[0] | node
-        return follow(node, root) if "$ref" in node else node
+        node = {key: value for key, value in source.items() if key not in _DROPPED}
+        self._visit_children(node)
+        node = _with_common_keywords(node)
+        if "$ref" in node:
+            return self._resolved(node, is_root)
+        return node
 
-    return dict(visit(schema, root=True))
+    def _visit_children(self, node: Json) -> None:
+        for key, value in node.items():
+            if key in _HOLD_A_SCHEMA:
+                node[key] = self.visit(value)
+            elif key in _HOLD_SCHEMAS:
+                node[key] = _distinct([self.visit(member) for member in value])
+            elif key == "properties":
+                node[key] = {name: self._property(name, member) for name, member in value.items()}
 
+    def _property(self, name: str, source: Json) -> Json:
+        return with_default(name, self.visit(source), source.get("default", _NO_DEFAULT))
 
-def with_default(name: str, schema: Json, default: object) -> Json:
-    """Show a default only if it is plain and could not be a secret."""
-    schema = {key: value for key, value in schema.items() if key != "default"}
-    match default:
-        case None if {"type": "null"} in schema.get("anyOf", ()):
-            # Leaving it out says the same as null, and some servers refuse anyOf.
-            rest = [member for member in schema.pop("anyOf") if member != {"type": "null"}]
-            return (rest[0] if len(rest) == 1 else {"anyOf": rest}) | schema
-        case str() | int() if default in schema.get("enum", ()):
-            shown = True
-        case str():
-            shown = 0 < len(default) < 16 and not keys.suggests_secret(name)
-        case int() | float():
-            shown = abs(default) < 1e15 and math.isfinite(default)
-        case _:
-            shown = False
-    return schema | {"default": json.loads(json.dumps(default))} if shown else schema
+    def _resolved(self, node: Json, is_root: bool) -> Json:
+        """Replace a reference by its definition, unless that is shared. A root is never one."""
+        name = node.pop("$ref").rpartition("/")[2]
+        if name in self._in_progress:
+            # The definition refers to itself. `_tighten_definition` fills this entry in.
+            self._shared.setdefault(name, {})
+        elif name not in self._tightened:
+            self._tighten_definition(name, is_root)
+        if name in self._shared and not is_root:
+            return node | {"$ref": f"#/$defs/{name}"}
+        return self._tightened[name] | node
 
-
-def legal_name(name: str) -> str:
-    """The name itself where providers accept it, else a stable stand-in."""
-    if _LEGAL_TOOL.fullmatch(name) and name not in CHOICES:
-        return name
-    readable = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:56] or "tool"
-    return f"{readable}_{fingerprint(name)[:6]}"
+    def _tighten_definition(self, name: str, is_root: bool) -> None:
+        self._in_progress.add(name)
+        body = self.visit(self._definitions[name])
+        self._in_progress.remove(name)
+        self._tightened[name] = body
+        too_large = not is_root and len(str(body)) > _INLINED_CHARACTERS
+        if too_large or name in self._shared:
+            self._shared[name] = body
 
 
-def with_legal_properties(schema: Json) -> tuple[Json, dict[str, str]]:
-    """Rename the properties that Anthropic refuses. Also returns each stand-in's real name."""
-    properties = schema.get("properties", {})
-    stand_ins = {
-        name: f"arg_{fingerprint(name)[:4]}{index}"
-        for index, name in enumerate(properties, 1)
-        if not _LEGAL_PROPERTY.fullmatch(name)
-    }
-    if not stand_ins:
-        return schema, {}
-    renamed = {}
-    for name, member in properties.items():
-        if name in stand_ins and isinstance(member, dict):
-            member = member | {"description": labelled(name, member.get("description", ""))}
-        renamed[stand_ins.get(name, name)] = member
-    schema = schema | {"properties": renamed}
-    if "required" in schema:
-        schema["required"] = [stand_ins.get(name, name) for name in schema["required"]]
-    return schema, {stand_in: name for name, stand_in in stand_ins.items()}
+def _with_common_keywords(node: Json) -> Json:
+    """Say the same without `const`, `prefixItems` or a choice of one."""
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    tuple_members = node.pop("prefixItems", None)
+    if tuple_members:
+        node["items"] = _any_of(tuple_members)
+    if len(node.get("anyOf", ())) == 1:
+        (only,) = node.pop("anyOf")
+        node = only | node
+    return node
 
 
-def labelled(name: str, description: str) -> str:
-    return f"{name}: {description}" if description else name
+def _any_of(members: list[Json]) -> Json:
+    if len(members) == 1:
+        return members[0]
+    return {"anyOf": members}
 
 
 def _distinct(members: list[Any]) -> list[Any]:
-    return [member for index, member in enumerate(members) if member not in members[:index]]
+    """The members without repeats. Schemas are dicts, so a set cannot do this."""
+    distinct = []
+    for member in members:
+        if member not in distinct:
+            distinct.append(member)
+    return distinct
+
+
+def with_default(name: str, schema: Json, default: object) -> Json:
+    """A copy of a property's schema, which shows its default only if that is fit to show."""
+    schema = dict(schema)
+    schema.pop("default", None)
+    if default is None and _NULL in schema.get("anyOf", ()):
+        # Leaving the property out says the same as null, and some servers refuse anyOf.
+        others = [member for member in schema.pop("anyOf") if member != _NULL]
+        return _any_of(others) | schema
+    if _is_fit_to_show(name, schema, default):
+        # The round trip turns a subclass, such as numpy's float64, into the plain type.
+        schema["default"] = json.loads(json.dumps(default))
+    return schema
+
+
+def _is_fit_to_show(name: str, schema: Json, default: object) -> bool:
+    """Whether a default is plain JSON, and could not be a secret."""
+    if isinstance(default, str | int) and default in schema.get("enum", ()):
+        return True
+    if isinstance(default, str):
+        return 0 < len(default) <= _LONGEST_DEFAULT_TEXT and not keys.suggests_secret(name)
+    if isinstance(default, int | float):
+        return abs(default) < _DEFAULT_NUMBER_BOUND and math.isfinite(default)
+    return False

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from nbtools.errors import ConfigError
 from nbtools.record.turn import Definition, Json
 from nbtools.tools.binding import Signature
-from nbtools.tools.schema import labelled, legal_name, with_legal_properties
+from nbtools.tools.stand_ins import labelled, legal_name, with_legal_properties
 from nbtools.util.text import valid_unicode
 
 if TYPE_CHECKING:
@@ -18,31 +18,50 @@ if TYPE_CHECKING:
 
 Function = Callable[..., Any]
 
+_TIMEOUT_BOUND = 1e9
+# A chain of `__wrapped__` can be a loop, so the search along it has an end.
+_MOST_WRAPPERS = 100
+
 
 class Tool:
-    """Tool.from_schema({"name": "add", "input_schema": {...}}, add)
+    """A function that a model may call.
 
-    Usually made by `tool`. Calling a Tool calls its function.
+        add = tool(lambda a, b: a + b, name="add")
+        add.schema  # what the model sees
+        add(1, 2)  # calls the function
+
+    Make one with `tool`, or with `Tool.from_schema` if you already have its definition.
     """
 
     def __init__(self, fn: Function, name: str, signature: Signature) -> None:
-        self.fn = self.__wrapped__ = fn
-        self.name = self.__name__ = name
-        self.__doc__ = getattr(fn, "__doc__", None)
+        self.fn = fn
+        self.name = name
         self.signature = signature
+
+        # With these, `inspect` and `help` treat the tool as its function.
+        self.__wrapped__ = fn
+        self.__name__ = name
+        self.__doc__ = getattr(fn, "__doc__", None)
+
         self.confirm = False
         self.parallel: bool | None = None
         self.timeout: float | None = None
         self.executor: Executor | None = None
-        wire_name, description = legal_name(name), valid_unicode(signature.description)
-        parameters, self.real_names = with_legal_properties(signature.schema)
-        if wire_name != name:
+
+        offered_name = legal_name(name)
+        description = valid_unicode(signature.description)
+        if offered_name != name:
             description = labelled(name, description)
-        self.definition = Definition(wire_name, description, parameters)
+        legal = with_legal_properties(signature.schema)
+        self.real_names = legal.real_names
+        """The real name of each parameter that is offered under a stand-in."""
+        self.definition = Definition(offered_name, description, legal.schema)
 
     @classmethod
     def from_schema(cls, definition: Mapping[str, Any], fn: Function, **flags: Any) -> Tool:
-        """Tool.from_schema(openai_definition, lambda city: f"Sunny in {city}")
+        """Make a tool of an OpenAI, Anthropic or MCP definition and a function.
+
+            Tool.from_schema(openai_definition, lambda city: f"Sunny in {city}")
 
         `fn` gets the arguments as keywords, once they fit the schema. `flags` are those of `tool`.
         """
@@ -55,6 +74,7 @@ class Tool:
 
     @property
     def description(self) -> str:
+        """What the model is told that the tool does."""
         return self.definition.description
 
     @property
@@ -64,8 +84,12 @@ class Tool:
 
     @property
     def flags(self) -> Json:
+        """The current flags, as keywords for `flagged`."""
         return {
-            name: getattr(self, name) for name in ("confirm", "parallel", "timeout", "executor")
+            "confirm": self.confirm,
+            "parallel": self.parallel,
+            "timeout": self.timeout,
+            "executor": self.executor,
         }
 
     def flagged(
@@ -77,22 +101,28 @@ class Tool:
         timeout: float | None = None,
         executor: Executor | None = None,
     ) -> Tool:
-        """A copy with the given flags changed."""
+        """Make a copy with another name or other flags.
+
+            careful = drop_table.flagged(confirm=True)
+
+        A flag that is left out, or None, stays as it is.
+        """
         check_timeout(timeout)
-        if (executor is not None and not hasattr(executor, "shutdown")) or hasattr(
-            executor, "get_executor"
-        ):
-            raise ConfigError(
-                "executor must be a concurrent.futures.Executor; for Dask, client.get_executor()."
-            )
+        _check_executor(executor)
+        changed = self._copy_named(name)
         given = {"confirm": confirm, "parallel": parallel, "timeout": timeout, "executor": executor}
-        changed = (
-            copy.copy(self)
-            if name in (None, self.name)
-            else Tool(self.fn, str(name), self.signature)
-        )
-        vars(changed).update(self.flags | {k: v for k, v in given.items() if v is not None})
+        for flag, value in given.items():
+            if value is not None:
+                setattr(changed, flag, value)
         return changed
+
+    def _copy_named(self, name: str | None) -> Tool:
+        if name is None or name == self.name:
+            return copy.copy(self)
+        # The definition depends on the name, so it is made afresh.
+        renamed = Tool(self.fn, str(name), self.signature)
+        vars(renamed).update(self.flags)
+        return renamed
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
@@ -101,22 +131,32 @@ class Tool:
         """As a decorator on a method, give each instance a tool without `self`."""
         if instance is None or not hasattr(self.fn, "__get__"):
             return self
-        return tool(self.fn.__get__(instance, owner), name=self.name).flagged(**self.flags)
+        method = self.fn.__get__(instance, owner)
+        return tool(method, name=self.name).flagged(**self.flags)
 
     def __repr__(self) -> str:
-        return f"<Tool {self.name}({', '.join(self.signature.schema['properties'])})>"
+        parameters = ", ".join(self.signature.schema["properties"])
+        return f"<Tool {self.name}({parameters})>"
 
 
 @overload
 def tool(
-    fn: Function, name: str | None = ..., confirm: bool = ..., parallel: bool | None = ...,
-    timeout: float | None = ..., executor: Executor | None = ...,
-) -> Tool: ...  # fmt: skip
+    fn: Function,
+    name: str | None = ...,
+    confirm: bool = ...,
+    parallel: bool | None = ...,
+    timeout: float | None = ...,
+    executor: Executor | None = ...,
+) -> Tool: ...
 @overload
 def tool(
-    *, name: str | None = ..., confirm: bool = ..., parallel: bool | None = ...,
-    timeout: float | None = ..., executor: Executor | None = ...,
-) -> Callable[[Function], Tool]: ...  # fmt: skip
+    *,
+    name: str | None = ...,
+    confirm: bool = ...,
+    parallel: bool | None = ...,
+    timeout: float | None = ...,
+    executor: Executor | None = ...,
+) -> Callable[[Function], Tool]: ...
 def tool(
     fn: Function | None = None,
     name: str | None = None,
@@ -125,55 +165,89 @@ def tool(
     timeout: float | None = None,
     executor: Executor | None = None,
 ) -> Tool | Callable[[Function], Tool]:
-    """@tool(confirm=True, timeout=30)
-    def drop_table(table: str): ...
+    """Make a tool of a function.
 
-    Make a tool of a function. `confirm` asks before each call. `parallel` overrules nbtools' own
-    judgement of whether calls may overlap. `executor` runs the calls somewhere else.
+        @tool(confirm=True, timeout=30)
+        def drop_table(table: str): ...
+
+    `confirm` asks before each call. `parallel` overrules nbtools' own judgement of whether calls
+    may overlap. `executor` runs the calls somewhere else.
     """
     flags: Json = {"parallel": parallel, "timeout": timeout, "executor": executor}
     if fn is None:
         return functools.partial(tool, name=name, confirm=confirm, **flags)
     if not isinstance(fn, Tool):
-        from nbtools.tools.signature import FunctionSignature
-
-        if not callable(fn):
-            raise ConfigError(f"A tool must be a function, not a {type(fn).__name__}.")
-        name = name or _name_of(fn)
-        fn = Tool(fn, name, FunctionSignature(fn, name)).flagged(**_wrapped_flags(fn))
-    return fn.flagged(name=name, confirm=bool(confirm) or None, **flags)
-
-
-def check_timeout(seconds: object) -> None:
-    if seconds is not None and not (isinstance(seconds, int | float) and 0 < seconds < 1e9):
-        raise ConfigError(f"The timeout must be a positive number of seconds, not {seconds!r}.")
+        fn = _from_function(fn, name)
+        name = fn.name
+    # False is only this function's default, so it must not cancel an approval that `fn` has.
+    if confirm:
+        flags["confirm"] = True
+    return fn.flagged(name=name, **flags)
 
 
-def answer_tool(schema: Any) -> Tool:
-    """The tool through which a model hands over structured output."""
-    from nbtools.tools.signature import TypeSignature
+def _from_function(fn: Function, name: str | None) -> Tool:
+    from nbtools.tools.function_signature import FunctionSignature
 
-    signature = TypeSignature(schema)
-    signature.description = f"Give the final answer. {signature.description}".strip()
-    named = isinstance(schema, type) and schema.__module__ != "builtins"
-    return Tool(lambda value: value, schema.__name__ if named else "answer", signature)
+    if not callable(fn):
+        raise ConfigError(f"A tool must be a function, not a {type(fn).__name__}.")
+    name = name or _name_of(fn)
+    made = Tool(fn, name, FunctionSignature(fn, name))
+    inner = _wrapped_tool(fn)
+    if inner is None:
+        return made
+    # A decorator or a partial around a tool must not cost it its approval, nor its other flags.
+    flags = inner.flags
+    if inner.parallel is not False:
+        # That the inner tool may overlap says nothing about the code around it.
+        flags["parallel"] = None
+    return made.flagged(**flags)
 
 
-def _wrapped_flags(fn: Any) -> Json:
-    """A decorator or a partial around a Tool must not cost it its approval."""
-    for _ in range(100):
+def _wrapped_tool(fn: Any) -> Tool | None:
+    """The tool inside any number of decorators and partials, if there is one."""
+    for _ in range(_MOST_WRAPPERS):
         fn = fn.func if isinstance(fn, functools.partial) else getattr(fn, "__wrapped__", None)
-        if isinstance(fn, Tool):
-            return fn.flags | {"parallel": False if fn.parallel is False else None}
-        if fn is None:
-            break
-    return {}
+        if fn is None or isinstance(fn, Tool):
+            return fn
+    return None
 
 
 def _name_of(fn: Any) -> str:
+    """A function's name. A partial has its function's, and a callable object has its class's."""
     while isinstance(fn, functools.partial) and not hasattr(fn, "__name__"):
         fn = fn.func
     name = str(getattr(fn, "__name__", type(fn).__name__))
     if name == "<lambda>":
         raise ConfigError('A lambda needs a name to be a tool: tool(fn, name="...").')
     return name
+
+
+def answer_tool(schema: Any) -> Tool:
+    """The tool through which a model hands over structured output."""
+    from nbtools.tools.type_signature import TypeSignature
+
+    signature = TypeSignature(schema)
+    signature.description = f"Give the final answer. {signature.description}".strip()
+    # The name of the user's class tells the model something, but `int` or `list` would not.
+    is_own_class = isinstance(schema, type) and schema.__module__ != "builtins"
+    name = schema.__name__ if is_own_class else "answer"
+    return Tool(lambda value: value, name, signature)
+
+
+def check_timeout(seconds: object) -> None:
+    """Raises ConfigError unless this is None or a time that can be waited for."""
+    if seconds is None:
+        return
+    if not (isinstance(seconds, int | float) and 0 < seconds < _TIMEOUT_BOUND):
+        raise ConfigError(f"The timeout must be a positive number of seconds, not {seconds!r}.")
+
+
+def _check_executor(executor: object) -> None:
+    if executor is None:
+        return
+    # Dask's client has `submit` and `shutdown` too, but its futures are of another kind.
+    is_dask_client = hasattr(executor, "get_executor")
+    if is_dask_client or not hasattr(executor, "shutdown"):
+        raise ConfigError(
+            "executor must be a concurrent.futures.Executor; for Dask, client.get_executor()."
+        )

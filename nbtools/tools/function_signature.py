@@ -1,0 +1,147 @@
+"""The signature of a Python function: a schema, and arguments converted to fit.
+
+Each parameter has a validator of its own, instead of being a field of one pydantic model. So a
+parameter may have any name, even `model_config` or `_seed`, and tools share the validators of
+common types.
+"""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from nbtools.errors import ConfigError
+from nbtools.record.turn import Json
+from nbtools.tools import annotations, docstrings
+from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
+from nbtools.tools.names import Names
+from nbtools.tools.parameter import ABSENT, Parameter
+from nbtools.tools.validation import problems_of
+from nbtools.util.text import one_line
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+_SIGNATURE_OPTIONS: Json = {}
+if sys.version_info >= (3, 14):
+    import annotationlib
+
+    # An undefined name in any one annotation would otherwise fail the whole signature.
+    _SIGNATURE_OPTIONS["annotation_format"] = annotationlib.Format.FORWARDREF
+
+
+class FunctionSignature:
+    """The parameters of a function, a method, a partial or any other callable."""
+
+    def __init__(self, fn: Callable[..., Any], name: str) -> None:
+        sources = _offered_parameters(fn, name)
+        docs = docstrings.read(_docstring(fn))
+        namespace = _namespace(fn)
+        shared: Json = {}
+        parameters = []
+        for source in sources:
+            try:
+                parameters.append(Parameter(source, namespace, docs, shared))
+            except Exception as error:
+                # Evaluating an annotation runs the user's code, which may raise anything.
+                raise _unusable_type(name, source.name, error) from None
+
+        self._parameters = {parameter.name: parameter for parameter in parameters}
+        self.description = docs.description
+        self.schema = _object_schema(parameters, shared)
+        self.untyped = [parameter.name for parameter in parameters if parameter.untyped]
+
+    def bind(self, arguments: Json, names: Names) -> Bound:
+        """Raises InvalidArgumentsError with every problem, so that one retry can fix them all."""
+        problems = [self._unknown(name) for name in arguments if name not in self._parameters]
+        bound = Bound({})
+        for name, parameter in self._parameters.items():
+            value: object = ABSENT
+            if name in arguments:
+                try:
+                    value = parameter.convert(arguments[name], names)
+                except ValueError as error:
+                    problems += problems_of(error, name)
+                    continue
+            if value is ABSENT and parameter.required:
+                problems.append(Problem.missing(name))
+            else:
+                _add(bound, parameter, value)
+        if problems:
+            raise InvalidArgumentsError(problems)
+        return bound
+
+    def _unknown(self, name: str) -> Problem:
+        known = ", ".join(self._parameters) or "none"
+        return Problem((name,), f"there is no such parameter (the tool takes: {known})")
+
+
+def _add(bound: Bound, parameter: Parameter, value: object) -> None:
+    """Add one parameter's value to the call, or its default if the value is ABSENT."""
+    if value is ABSENT and parameter.field:
+        # Left to itself, Python would pass the Field.
+        value = parameter.field.get_default(call_default_factory=True)
+    effective = parameter.default if value is ABSENT else value
+    bound.values[parameter.name] = effective
+    if parameter.positional_only:
+        # Even a default is passed, to hold the place for the arguments after it.
+        bound.args.append(effective)
+    elif value is not ABSENT:
+        bound.kwargs[parameter.name] = value
+
+
+def _offered_parameters(fn: Callable[..., Any], name: str) -> list[inspect.Parameter]:
+    """The parameters that the model may fill. It neither sees nor overrides a partial's own."""
+    try:
+        signature = inspect.signature(fn, **_SIGNATURE_OPTIONS)
+    except (TypeError, ValueError):
+        raise ConfigError(
+            f"{name} cannot be a tool: its parameters are unknown. Wrap it in a function."
+        ) from None
+    fixed: set[str] = set()
+    while isinstance(fn, functools.partial):
+        fixed.update(fn.keywords)
+        fn = fn.func
+    return [
+        source
+        for source in signature.parameters.values()
+        if source.kind not in _VARIADIC and source.name not in fixed
+    ]
+
+
+def _inside_partials(fn: Any) -> Any:
+    while isinstance(fn, functools.partial):
+        fn = fn.func
+    return fn
+
+
+def _docstring(fn: Any) -> Any:
+    """A partial has its function's docstring, unless it was given one of its own."""
+    if isinstance(fn, functools.partial) and "__doc__" in vars(fn):
+        return vars(fn)["__doc__"]
+    return inspect.getdoc(_inside_partials(fn))
+
+
+def _namespace(fn: Any) -> Json:
+    """Where the names in a function's annotations are looked up."""
+    original = inspect.unwrap(_inside_partials(fn))
+    return getattr(original, "__globals__", annotations.module_namespace(original))
+
+
+def _unusable_type(tool: str, parameter: str, error: Exception) -> ConfigError:
+    first_line = str(error).partition("\n")[0]
+    return ConfigError(
+        f"{tool} cannot be a tool: the type of its parameter {parameter} cannot be used "
+        f"({one_line(first_line, 200)}). Import or define that type first, or change it."
+    )
+
+
+def _object_schema(parameters: list[Parameter], shared: Json) -> Json:
+    properties = {parameter.name: parameter.schema for parameter in parameters}
+    schema: Json = {"type": "object", "properties": properties}
+    required = [parameter.name for parameter in parameters if parameter.required]
+    if required:
+        schema["required"] = required
+    if shared:
+        schema["$defs"] = shared
+    return schema

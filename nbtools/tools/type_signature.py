@@ -1,0 +1,62 @@
+"""The signature through which a model hands over structured output."""
+
+from typing import Any
+
+from nbtools.errors import ConfigError
+from nbtools.record.turn import Json
+from nbtools.tools import adapters, annotations
+from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
+from nbtools.tools.names import Names
+from nbtools.tools.schema import tighten
+from nbtools.tools.validation import problems_of, validate
+from nbtools.util.text import one_line
+
+# A tool's arguments are always an object, so a list or a number goes under this key.
+_WRAPPER_KEY = "value"
+
+
+class TypeSignature:
+    """Arguments that together are one value of a type, which the function gets by position."""
+
+    def __init__(self, kind: Any) -> None:
+        adapted = _adapt(kind)
+        self._adapter = adapted.adapter
+        shared: Json = {}
+        schema = tighten(adapted.schema, shared)
+        self.description: str = schema.pop("description", "")
+        self.untyped: list[str] = []
+        self._wrapped = "properties" not in schema
+        if self._wrapped:
+            properties = {_WRAPPER_KEY: schema}
+            schema = {"type": "object", "properties": properties, "required": [_WRAPPER_KEY]}
+        if shared:
+            schema["$defs"] = shared
+        self.schema = schema
+
+    def bind(self, arguments: Json, names: Names) -> Bound:
+        """Raises InvalidArgumentsError."""
+        written = self._unwrapped(arguments)
+        try:
+            value = validate(self._adapter, written, names)
+        except ValueError as error:
+            raise InvalidArgumentsError(problems_of(error)) from None
+        return Bound({}, args=[value])
+
+    def _unwrapped(self, arguments: Json) -> Any:
+        if not self._wrapped:
+            return arguments
+        if _WRAPPER_KEY not in arguments:
+            raise InvalidArgumentsError([Problem.missing(_WRAPPER_KEY)])
+        return arguments[_WRAPPER_KEY]
+
+
+def _adapt(kind: Any) -> adapters.Adapted:
+    """An answer must be JSON throughout, so no part of it may be an object's name."""
+    try:
+        return adapters.adapt(kind, annotations.module_namespace(kind), by_name=False)
+    except Exception as error:
+        first_sentence = str(error).partition(". ")[0]
+        raise ConfigError(
+            "The schema must be a pydantic model, a dataclass or a TypedDict "
+            f"with JSON fields: {one_line(first_sentence, 200)}."
+        ) from None
