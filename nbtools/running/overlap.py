@@ -2,82 +2,112 @@
 
 It may only when everything that it can reach is known to be safe. A list of dangers would miss
 the connection hidden in an imported module; a list of safe things can only cost speed.
+
+The check starts at the tool's function and its arguments, and follows all that they refer to:
+
+- A value is safe if nothing can change it, and all that it holds is safe.
+- An argument is *fresh*: it was built for this call alone, so it may also be a list, a dict, a
+  dataclass or a pydantic model.
+- A module or a builtin is safe if it is listed below, as are that module's functions and classes.
+- Any other function is safe if it assigns nothing outside itself, and its globals, imports,
+  defaults and enclosed variables are safe. `bytecode` finds those without running it.
+- Any other class is safe if all of its members are.
+
+The first thing that is not safe ends the check, and becomes the reason that the user sees.
 """
 
-import builtins
+import collections
 import dataclasses
-import dis
+import decimal
 import enum
 import functools
 import re
+import sys
 import types
+from collections.abc import Iterable
 from typing import Any
 
+from nbtools.running import bytecode
 from nbtools.tools.binding import Bound
 from nbtools.tools.tool import Tool
 
 
-def _words(text: str) -> frozenset[str]:
+def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_HTTP = _words("httpx requests")
-_MODULES = _HTTP | _words(
+# These are safe only for as long as the code names none of `_HTTP_WRITES`.
+_HTTP_MODULES = _names("httpx requests")
+_HTTP_WRITES = _names("post put patch delete request send stream Request")
+_SAFE_MODULES = _HTTP_MODULES | _names(
     """asyncio base64 binascii bisect cmath collections collections.abc dataclasses datetime
     decimal difflib enum fractions functools hashlib heapq html itertools json math re statistics
     string textwrap time typing unicodedata urllib.parse uuid zoneinfo"""
 )
-_BUILTINS = _words(
+# These members of the safe modules reach processes, sockets or state that calls would share.
+_STATEFUL = _names(
+    """create_subprocess_exec create_subprocess_shell open_connection open_unix_connection
+    start_server start_unix_server subprocess get_event_loop get_running_loop set_event_loop
+    all_tasks getcontext setcontext tzset clock_settime clock_settime_ns"""
+)
+_SAFE_BUILTINS = _names(
     """abs aiter all anext any ascii bin bool bytearray bytes callable chr complex dict divmod
     enumerate filter float format frozenset hash hex id int isinstance issubclass iter len list
     map max min next object oct ord pow print range repr reversed round set slice sorted str sum
     tuple type zip"""
 )
-_HTTP_WRITES = _words("post put patch delete request send stream Request")
-_STATEFUL = _words(
-    """create_subprocess_exec create_subprocess_shell open_connection open_unix_connection
-    start_server start_unix_server subprocess get_event_loop get_running_loop set_event_loop
-    all_tasks getcontext setcontext tzset clock_settime clock_settime_ns"""
-)
-_HARMLESS_DUNDERS = _words("__name__ __doc__")
+# Any other such attribute, `__globals__` for one, could lead anywhere.
+_HARMLESS_DUNDERS = _names("__name__ __doc__")
+
 _IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range, re.Pattern, type(...))
-_VALUE_MODULES = _words("datetime decimal fractions uuid zoneinfo typing types")
-_FRAMEWORKS = _words("builtins abc enum typing typing_extensions pydantic")
-_MOST_FUNCTIONS = 200
+# The instances of these modules' classes are immutable, but see `_is_library_value`.
+_VALUE_MODULES = _names("datetime decimal fractions uuid zoneinfo typing types")
+_DEFINITIONS = (type, types.FunctionType, types.BuiltinFunctionType)
+
+# The base classes from these packages are trusted, and so are the members that they add to a class.
+_FRAMEWORKS = _names("builtins abc enum typing typing_extensions pydantic")
+_METHOD_WRITERS = _FRAMEWORKS | _names("dataclasses reprlib collections")
+_FRAMEWORK_MEMBERS = _names("model_config _abc_impl _field_defaults")
+# These give access to a slot and to a named tuple's field. The second type has no public name.
+_FIELD_DESCRIPTORS = (
+    types.MemberDescriptorType,
+    type(vars(collections.namedtuple("Sample", "field"))["field"]),
+)
+
+_MOST_DEFINITIONS = 200
+_TOO_FAR = "it reaches too far to check"
 
 
 class _UnsafeError(Exception):
-    pass
+    """Ends a check. `through` is the outermost name by which the unsafe thing was reached."""
 
+    def __init__(self, reason: str, through: str | None = None) -> None:
+        self.reason = reason
+        self.through = through
 
-@dataclasses.dataclass
-class _Reach:
-    """What a function's code mentions, nested code included."""
-
-    globals: set[tuple[str, ...]] = dataclasses.field(default_factory=set)
-    """Each name, with the attributes that are read straight from it."""
-    imports: set[str] = dataclasses.field(default_factory=set)
-    attributes: set[str] = dataclasses.field(default_factory=set)
-    writes: str = ""
+    def __str__(self) -> str:
+        if self.through is None:
+            return self.reason
+        return f"{self.reason}, through {self.through}"
 
 
 def why_alone(tool: Tool, bound: Bound, by_name: list[str]) -> str:
-    """The reason that this call must run alone, or "" if it may overlap."""
+    """The reason that this call must run alone, or "" if it may overlap.
+
+    `by_name` lists the user's objects that the call takes, which other calls could take as well.
+    """
     if tool.parallel is not None:
         return "" if tool.parallel else "it is marked serial"
     if tool.executor is not None:
         return ""
     if by_name:
         return f"it takes {by_name[0]}"
-    check = _Check()
     try:
-        check.callable(tool.fn)
-        for name, value in [*bound.kwargs.items(), *enumerate(bound.args, 1)]:
-            check.named(f"its argument {name}", value, fresh=True)
+        _Check().call(tool.fn, bound)
     except _UnsafeError as unsafe:
         return str(unsafe)
     except RecursionError:
-        return "it reaches too far to check"
+        return _TOO_FAR
     return ""
 
 
@@ -85,213 +115,244 @@ def globals_of(fn: Any) -> list[object]:
     """The global and enclosed objects that a function names directly."""
     if not isinstance(fn, types.FunctionType):
         return []
-    named = [fn.__globals__.get(path[0]) for path in _reach(fn.__code__).globals]
-    return [*named, *_enclosed(fn).values()]
+    names = bytecode.mentions_of(fn.__code__).globals
+    named = [fn.__globals__.get(name[0]) for name in names]
+    return [*named, *bytecode.enclosed(fn).values()]
 
 
 class _Check:
-    def __init__(self) -> None:
-        self._seen: set[int] = set()
-        self._http = False
-        self._attributes: set[str] = set()
+    """One walk over all that a call can reach.
 
-    def callable(self, fn: object) -> None:
+    A method that knows what to blame raises `_UnsafeError`. One that does not returns False, and
+    `_require` then blames the name under which the value was found.
+    """
+
+    def __init__(self) -> None:
+        self._visited: set[int] = set()
+        self._uses_http = False
+        self._attributes: set[str] = set()
+        """Every attribute and library function that the code names, to find HTTP writes."""
+
+    def call(self, fn: object, bound: Bound) -> None:
+        """Raises `_UnsafeError` unless the function and its arguments are safe."""
         if isinstance(fn, types.MethodType):
             raise _UnsafeError(f"it is a method of a {type(fn.__self__).__name__}")
-        if not self._safe(fn, fresh=False):
+        if not self._is_safe(fn):
             raise _UnsafeError("it is not a plain function")
-        if self._http and (writes := self._attributes & _HTTP_WRITES):
+        writes = self._attributes & _HTTP_WRITES
+        if self._uses_http and writes:
             raise _UnsafeError(f"it may write over HTTP ({min(writes)})")
+        for name, value in [*bound.kwargs.items(), *enumerate(bound.args, 1)]:
+            self._require(f"its argument {name}", value, fresh=True)
 
-    def named(self, name: str, value: object, fresh: bool = False) -> None:
+    def _require(self, name: str, value: object, fresh: bool = False) -> None:
+        """Raises `_UnsafeError`, with `name` in its words, unless the value is safe."""
         try:
-            safe = self._safe(value, fresh)
+            safe = self._is_safe(value, fresh)
         except _UnsafeError as inner:
-            raise _UnsafeError(f"{str(inner).partition(', through ')[0]}, through {name}") from None
+            raise _UnsafeError(inner.reason, through=name) from None
         if not safe:
             raise _UnsafeError(f"it uses {name}")
 
-    def _safe(self, value: Any, fresh: bool) -> bool:
+    # Values
+
+    def _is_safe(self, value: Any, fresh: bool = False) -> bool:
         """`fresh` values were made for this call alone, so they may be mutable."""
         kind = type(value)
-        if kind in _IMMUTABLE or (kind.__module__ in _VALUE_MODULES and _is_value(value)):
+        if kind in _IMMUTABLE or _is_library_value(value):
             return True
         if kind in (tuple, frozenset) or (fresh and kind in (list, set)):
-            return all(type(item) in _IMMUTABLE or self._safe(item, fresh) for item in value)
+            return self._are_safe(value, fresh)
         if fresh and kind is dict:
-            return self._safe(list(value.items()), fresh)
+            return self._are_safe(value.items(), fresh)
+        return self._is_safe_object(value, fresh)
+
+    def _are_safe(self, values: Iterable[Any], fresh: bool = False) -> bool:
+        # Testing the type here saves a call for each item of a long list of numbers.
+        return all(type(value) in _IMMUTABLE or self._is_safe(value, fresh) for value in values)
+
+    def _is_safe_object(self, value: Any, fresh: bool) -> bool:
+        """Judge what is not plain data: code, a wrapper around code, or an instance of a class."""
         if isinstance(value, Tool):
-            return self._safe(value.fn, False)
-        if kind is functools.partial:
-            return self._safe((value.func, *value.args, *value.keywords.values()), False)
+            return self._is_safe(value.fn)
+        if type(value) is functools.partial:
+            return self._are_safe([value.func, *value.args, *value.keywords.values()])
         if isinstance(value, types.ModuleType):
-            return self._module(value.__name__)
-        if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
-            return self._definition(value)
+            return self._is_safe_module(value.__name__)
+        if isinstance(value, _DEFINITIONS):
+            return self._is_safe_definition(value)
         if isinstance(value, enum.Enum):
-            return self._safe(value.value, False) and self._definition(kind)
+            return self._is_safe(value.value) and self._is_safe_definition(type(value))
+        return self._is_safe_instance(value, fresh)
+
+    def _is_safe_instance(self, value: Any, fresh: bool) -> bool:
+        """An instance is safe if no other call can change it, and its class and fields are safe."""
+        kind = type(value)
         if isinstance(value, tuple) and not hasattr(value, "__dict__"):
-            return self._definition(kind) and self._safe(tuple(value), fresh)
+            return self._is_safe_definition(kind) and self._are_safe(value, fresh)
         if dataclasses.is_dataclass(value) and (fresh or kind.__dataclass_params__.frozen):
-            fields = tuple(getattr(value, f.name, None) for f in dataclasses.fields(value))
-            return self._definition(kind) and self._safe(fields, fresh)
+            fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+            return self._is_safe_definition(kind) and self._are_safe(fields, fresh)
         if fresh and hasattr(kind, "model_fields"):
-            return self._definition(kind) and self._safe(dict(value), fresh)
+            return self._is_safe_definition(kind) and self._is_safe(dict(value), fresh)
         return False
 
-    def _module(self, name: str) -> bool:
-        root = name.partition(".")[0]
-        self._http |= root in _HTTP
-        return name in _MODULES or root.lstrip("_") in _MODULES
+    # Modules, classes and functions
 
-    def _definition(self, value: Any) -> bool:
-        module, name = getattr(value, "__module__", None) or "", value.__name__
+    def _is_safe_module(self, name: str) -> bool:
+        package = _package(name)
+        if package in _HTTP_MODULES:
+            self._uses_http = True
+        # A module's C half has the same name after an underscore, as `_bisect` does.
+        return name in _SAFE_MODULES or package.lstrip("_") in _SAFE_MODULES
+
+    def _is_safe_definition(self, definition: Any) -> bool:
+        """Judge a class or a function by the lists if it is a library's, or else by its code."""
+        module = getattr(definition, "__module__", None) or ""
         if module == "builtins":
-            failure = isinstance(value, type) and issubclass(value, BaseException)
-            return failure or name in _BUILTINS
+            return _is_exception(definition) or definition.__name__ in _SAFE_BUILTINS
         if module == "nbtools.errors":
             return True
-        if isinstance(value, types.BuiltinFunctionType) and not isinstance(
-            value.__self__, types.ModuleType | type | None
-        ):
-            return False  # a bound method, such as log.append
-        wraps = (
-            isinstance(value, types.FunctionType) and value.__globals__.get("__name__") != module
-        )
-        if not wraps and self._module(module):
-            self._attributes.add(name)
-            return name not in _STATEFUL
-        if id(value) in self._seen:
-            return True
-        self._seen.add(id(value))
-        if len(self._seen) > _MOST_FUNCTIONS:
-            raise _UnsafeError("it reaches too far to check")
-        if isinstance(value, type):
-            return all(self._class(base) for base in value.__mro__)
-        return isinstance(value, types.FunctionType) and self._function(value)
+        if _is_bound_builtin(definition):
+            return False
+        if not _borrows_its_module(definition, module) and self._is_safe_module(module):
+            self._attributes.add(definition.__name__)
+            return definition.__name__ not in _STATEFUL
+        return self._has_safe_code(definition)
 
-    def _class(self, kind: type) -> bool:
-        if kind.__module__.partition(".")[0] in _FRAMEWORKS:
+    def _has_safe_code(self, definition: Any) -> bool:
+        if id(definition) in self._visited:
+            # It has either passed already, or is being checked further up and refers to itself.
             return True
-        for name, member in vars(kind).items():
-            if isinstance(member, property):
-                member = member.fget
-            elif isinstance(member, staticmethod | classmethod):
-                member = member.__func__
-            if isinstance(member, types.FunctionType):
-                hints = name.startswith(
-                    "__annotate"
-                )  # From Python 3.14, annotations are a function.
-                if not (hints or _is_generated(member)) and not self._definition(member):
-                    return False
-            elif not (
-                (issubclass(kind, enum.Enum) and name.startswith("_"))
-                or _is_machinery(name, member)
-                or isinstance(member, kind)
-                or self._safe(member, False)
-            ):
-                return False
+        self._visited.add(id(definition))
+        if len(self._visited) > _MOST_DEFINITIONS:
+            raise _UnsafeError(_TOO_FAR)
+        if isinstance(definition, type):
+            return all(map(self._has_safe_members, definition.__mro__))
+        if not isinstance(definition, types.FunctionType):
+            # A function that is written in C has no code to read.
+            return False
+        self._require_safe_code(definition)
+        self._require_safe_state(definition)
         return True
 
-    def _function(self, fn: types.FunctionType) -> bool:
-        reach = _reach(fn.__code__)
-        if reach.writes:
-            raise _UnsafeError(f"it changes {reach.writes}")
-        self._attributes |= reach.attributes
-        for name in sorted(reach.attributes):
-            if name in _STATEFUL or (name.startswith("__") and name not in _HARMLESS_DUNDERS):
-                raise _UnsafeError(f"it uses {name}")
-        for module in sorted(reach.imports):
-            if not self._module(module):
+    def _has_safe_members(self, kind: type) -> bool:
+        """Judge a class's own members, without those that it inherits."""
+        if _package(kind.__module__) in _FRAMEWORKS:
+            return True
+        return all(self._is_safe_member(kind, name, member) for name, member in vars(kind).items())
+
+    def _is_safe_member(self, kind: type, name: str, member: object) -> bool:
+        member = _undecorated(member)
+        if isinstance(member, types.FunctionType):
+            return _is_generated(name, member) or self._is_safe_definition(member)
+        # A member that is an instance of the class itself is one of an enum's choices.
+        if _is_machinery(kind, name, member) or isinstance(member, kind):
+            return True
+        return self._is_safe(member)
+
+    def _require_safe_code(self, fn: types.FunctionType) -> None:
+        """Check what a function's code mentions. Sorting makes the reason the same every time."""
+        mentions = bytecode.mentions_of(fn.__code__)
+        if mentions.writes:
+            raise _UnsafeError(f"it changes {mentions.writes}")
+        self._attributes |= mentions.attributes
+        for attribute in sorted(mentions.attributes):
+            if _is_unsafe_attribute(attribute):
+                raise _UnsafeError(f"it uses {attribute}")
+        for module in sorted(mentions.imports):
+            if not self._is_safe_module(module):
                 raise _UnsafeError(f"it uses {module}")
-        for path in sorted(reach.globals):
-            self.named(path[0], _look_up(fn, path))
-        defaults = [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
-        for default in defaults:
-            if type(default).__name__ != "FieldInfo":
-                self.named(f"a default of type {type(default).__name__}", default)
-        for name, value in (_enclosed(fn) | vars(fn)).items():
+        for name in sorted(mentions.globals):
+            self._require(name[0], bytecode.look_up(fn, name))
+
+    def _require_safe_state(self, fn: types.FunctionType) -> None:
+        """Check what a function keeps between calls: defaults, enclosed variables, attributes."""
+        for default in _defaults(fn):
+            if not _is_pydantic_field(default):
+                self._require(f"a default of type {type(default).__name__}", default)
+        for name, value in (bytecode.enclosed(fn) | vars(fn)).items():
+            # `functools.wraps` only records this. A wrapper that calls it also encloses it.
             if name != "__wrapped__":
-                self.named(name, value)
-        return True
+                self._require(name, value)
 
 
-def _is_value(value: object) -> bool:
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _is_library_value(value: object) -> bool:
     """Dates, decimals and type hints are immutable; a namespace or a decimal context is not."""
     kind = type(value)
     if kind.__module__ == "types":
         return kind in (types.UnionType, types.GenericAlias)
-    return kind.__name__ != "Context"
+    return kind.__module__ in _VALUE_MODULES and not isinstance(value, decimal.Context)
 
 
-def _is_generated(method: types.FunctionType) -> bool:
-    """What dataclasses, enum, namedtuple and pydantic write touches only the instance."""
-    home = method.__globals__.get("__name__", "").partition(".")[0]
-    library = home in _FRAMEWORKS or home in ("dataclasses", "reprlib", "collections")
-    inner = getattr(method, "__wrapped__", method)
-    written = getattr(getattr(inner, "__code__", None), "co_qualname", "")
-    if written.startswith("__create_fn__") or home.startswith("namedtuple_"):
+def _is_exception(definition: object) -> bool:
+    return isinstance(definition, type) and issubclass(definition, BaseException)
+
+
+def _is_bound_builtin(definition: object) -> bool:
+    """Whether this is a built-in method that carries its object along, such as `log.append`."""
+    if not isinstance(definition, types.BuiltinFunctionType):
+        return False
+    return not isinstance(definition.__self__, types.ModuleType | type | None)
+
+
+def _borrows_its_module(definition: object, module: str) -> bool:
+    """`functools.wraps` gives a wrapper the `__module__` of the function that it wraps."""
+    if not isinstance(definition, types.FunctionType):
+        return False
+    return definition.__globals__.get("__name__") != module
+
+
+def _is_unsafe_attribute(name: str) -> bool:
+    if name.startswith("__"):
+        return name not in _HARMLESS_DUNDERS
+    return name in _STATEFUL
+
+
+def _undecorated(member: object) -> object:
+    """The function behind a property, a static method or a class method."""
+    if isinstance(member, property):
+        return member.fget
+    if isinstance(member, staticmethod | classmethod):
+        return member.__func__
+    return member
+
+
+def _is_generated(name: str, method: types.FunctionType) -> bool:
+    """Whether Python or a framework wrote this method, in which case it touches only `self`."""
+    # From Python 3.14, a class's annotations are a function.
+    if name.startswith("__annotate"):
         return True
-    return library and inner is method
+    # dataclasses and namedtuple compile their methods from text, under these names.
+    inner = getattr(method, "__wrapped__", method)
+    compiled_as = getattr(getattr(inner, "__code__", None), "co_qualname", "")
+    package = _package(method.__globals__.get("__name__", ""))
+    if compiled_as.startswith("__create_fn__") or package.startswith("namedtuple_"):
+        return True
+    # A framework's wrapper may well have a method of the user's inside.
+    return package in _METHOD_WRITERS and inner is method
 
 
-def _is_machinery(name: str, member: object) -> bool:
+def _is_machinery(kind: type, name: str, member: object) -> bool:
+    """Whether Python or a framework put this data in the class, for its own bookkeeping."""
     if name.startswith("__") and name.endswith("__"):
         return True
-    own = ("model_config", "_abc_impl", "_field_defaults")
-    return name in own or type(member).__name__ in ("member_descriptor", "_tuplegetter")
+    if issubclass(kind, enum.Enum) and name.startswith("_"):
+        return True
+    return name in _FRAMEWORK_MEMBERS or type(member) in _FIELD_DESCRIPTORS
 
 
-def _look_up(fn: types.FunctionType, path: tuple[str, ...]) -> object:
-    """What a dotted name means, followed for as long as it leads through modules."""
-    value = fn.__globals__.get(path[0], vars(builtins).get(path[0]))
-    for name in path[1:]:
-        if not isinstance(value, types.ModuleType) or name not in vars(value):
-            break
-        # `urllib.parse` is safe though `urllib` is not, and `json.codecs` is not though `json` is.
-        if not isinstance(vars(value)[name], types.ModuleType):
-            break
-        value = vars(value)[name]
-    return value
+def _defaults(fn: types.FunctionType) -> list[object]:
+    positional = fn.__defaults__ or ()
+    keyword_only = fn.__kwdefaults__ or {}
+    return [*positional, *keyword_only.values()]
 
 
-def _enclosed(fn: types.FunctionType) -> dict[str, object]:
-    values = {}
-    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
-        try:
-            values[name] = cell.cell_contents
-        except ValueError:
-            continue  # not bound yet
-    return values
-
-
-@functools.lru_cache(maxsize=2048)
-def _reach(code: types.CodeType) -> _Reach:
-    reach = _Reach()
-    pending = [code]
-    while pending:
-        current = pending.pop()
-        pending += (c for c in current.co_consts if isinstance(c, types.CodeType))
-        path: tuple[str, ...] = ()
-        for step in dis.get_instructions(current):
-            operation, name = step.opname, step.argval
-            if operation in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):
-                reach.attributes.add(name)
-                path = (*path, name) if path else ()
-                continue
-            if operation == "EXTENDED_ARG":
-                continue
-            if path:
-                reach.globals.add(path)
-            path = (name,) if operation in ("LOAD_GLOBAL", "LOAD_NAME") else ()
-            if operation == "IMPORT_NAME":
-                reach.imports.add(name)
-            elif operation == "LOAD_BUILD_CLASS":
-                reach.globals.add(("__build_class__",))
-            elif operation in ("STORE_GLOBAL", "DELETE_GLOBAL") or (
-                operation in ("STORE_DEREF", "DELETE_DEREF") and name in code.co_freevars
-            ):
-                reach.writes = name
-            elif operation in ("STORE_ATTR", "DELETE_ATTR"):
-                reach.writes = f"the attribute {name}"
-    return reach
+def _is_pydantic_field(default: object) -> bool:
+    """A `Field(...)` only stands in a default's place: binding passes the real value."""
+    fields = sys.modules.get("pydantic.fields")
+    return type(default) is getattr(fields, "FieldInfo", None)
