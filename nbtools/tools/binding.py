@@ -47,6 +47,8 @@ class Signature(Protocol):
     """The JSON Schema of all the parameters, under their real names."""
     untyped: list[str]
     """The parameters of whose type nothing is known."""
+    runs_user_code: bool
+    """Whether `bind` may run code of the user's, such as a validator or a `__post_init__`."""
 
     def bind(self, arguments: Json, names: Names) -> Bound:
         """Check and convert a call's arguments. Raises InvalidArgumentsError."""

@@ -50,6 +50,7 @@ class FunctionSignature:
         self.description = docs.description
         self.schema = _object_schema(parameters, shared)
         self.untyped = [parameter.name for parameter in parameters if parameter.untyped]
+        self.runs_user_code = any(parameter.runs_user_code for parameter in parameters)
 
     def bind(self, arguments: Json, names: Names) -> Bound:
         """Raises InvalidArgumentsError with every problem, so that one retry can fix them all."""

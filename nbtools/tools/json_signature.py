@@ -28,6 +28,7 @@ class JsonSignature:
         self.name: str = fields["name"]
         self.description = str(fields.get("description") or "")
         self.untyped: list[str] = []
+        self.runs_user_code = False
         self.full = _parameters(fields)
         """The schema that calls are checked against. The model sees the simpler `schema`."""
         self._validator = _validator(self.name, self.full)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic_core import ValidationError
 
 from nbtools.record.turn import LOST, Json
-from nbtools.tools import adapters, annotations
+from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.docstrings import Docs
 from nbtools.tools.names import SHORT_TEXT, Names
 from nbtools.tools.schema import tighten, with_default
@@ -58,6 +58,10 @@ class Parameter:
         if description:
             self._describe(schema, description, adapted.asks_for_a_name)
         self.schema = with_default(self.name, schema, self._shown_default())
+
+        self.runs_user_code = user_code.in_annotation(annotation)
+        if self.field and user_code.in_field(self.field):
+            self.runs_user_code = True
 
     def _describe(self, schema: Json, description: str, asks_for_a_name: bool) -> None:
         """Put the author's words in the schema. They replace a type's own, but not a Field's."""

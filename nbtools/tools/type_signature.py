@@ -4,7 +4,7 @@ from typing import Any
 
 from nbtools.errors import ConfigError
 from nbtools.record.turn import Json
-from nbtools.tools import adapters, annotations
+from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
 from nbtools.tools.schema import tighten
@@ -25,6 +25,7 @@ class TypeSignature:
         schema = tighten(adapted.schema, shared)
         self.description: str = schema.pop("description", "")
         self.untyped: list[str] = []
+        self.runs_user_code = user_code.in_annotation(kind)
         self._wrapped = "properties" not in schema
         if self._wrapped:
             properties = {_WRAPPER_KEY: schema}

@@ -414,3 +414,17 @@ def test_all_of_a_docstring_but_its_parameters_is_the_description(parameters):
     drop.__doc__ = f"Drop.\n\n{parameters}\n注意：会删除数据。\n\nNotes\n-----\nOnly in the EU."
     assert tool(drop).description == "Drop.\n\n注意：会删除数据。\n\nNotes\n-----\nOnly in the EU."
     assert tool(drop).schema["properties"]["n"]["description"].startswith("How many, at most.")
+
+
+def test_only_a_real_request_for_a_name_is_added_to_a_description():
+    @dataclass
+    class Town:
+        """The name of a town, with its country."""
+
+        name: str
+
+    def visit(town: Annotated[Town, "Where to go."], data: Annotated[pd.DataFrame, "Prices."]): ...
+
+    properties = tool(visit).schema["properties"]
+    assert properties["town"]["description"] == "Where to go."
+    assert properties["data"]["description"].startswith("Prices. The name of a DataFrame")
