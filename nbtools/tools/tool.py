@@ -48,6 +48,11 @@ class Tool:
         self.timeout: float | None = None
         self.executor: Executor | None = None
 
+        self.remote = False
+        """The call runs in another program, which never says whether it stopped."""
+        self.secrets: tuple[str, ...] = ()
+        """Values to hide in this tool's results, however short they are."""
+
         offered_name = legal_name(name)
         description = valid_unicode(signature.description)
         if offered_name != name:
@@ -120,9 +125,16 @@ class Tool:
         if name is None or name == self.name:
             return copy.copy(self)
         # The definition depends on the name, so it is made afresh.
-        renamed = Tool(self.fn, str(name), self.signature)
-        vars(renamed).update(self.flags)
-        return renamed
+        return self._pass_on_to(Tool(self.fn, str(name), self.signature))
+
+    def _pass_on_to(self, successor: Tool) -> Tool:
+        """Give a tool that was just made all that governs this one's calls."""
+        for flag, value in self.flags.items():
+            if value is not None:
+                setattr(successor, flag, value)
+        successor.remote = self.remote
+        successor.secrets = self.secrets
+        return successor
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
@@ -132,7 +144,7 @@ class Tool:
         if instance is None or not hasattr(self.fn, "__get__"):
             return self
         method = self.fn.__get__(instance, owner)
-        return tool(method, name=self.name).flagged(**self.flags)
+        return self._pass_on_to(tool(method, name=self.name))
 
     def __repr__(self) -> str:
         parameters = ", ".join(self.signature.schema["properties"])
@@ -200,6 +212,8 @@ def _from_function(fn: Function, name: str | None) -> Tool:
     if inner.parallel is not False:
         # That the inner tool may overlap says nothing about the code around it.
         flags["parallel"] = None
+    # The wrapper's results may well hold the inner tool's.
+    made.secrets = inner.secrets
     return made.flagged(**flags)
 
 
