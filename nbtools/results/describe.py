@@ -3,7 +3,8 @@
 A value goes through these steps:
 
 1. The user's formatter for its type, if there is one, replaces it (`formatters`).
-2. A wrapper, such as an in-memory file, gives way to what it holds.
+2. A wrapper, such as an in-memory file, gives way to what it holds, and a `Turn` to its answer
+   (`records`).
 3. Text is clipped and sent as it is. Anything else becomes JSON (`encoder`), in which tables,
    arrays and pictures are a few lines of words (`rich`).
 
@@ -16,6 +17,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
+from nbtools.results import records
 from nbtools.results.described import LIMIT, Content, Described
 from nbtools.results.encoder import Encoder
 from nbtools.results.formatters import formatter, formatter_for
@@ -43,6 +45,9 @@ def describe(value: Any, limit: int = LIMIT) -> Described:
     """What a model is told about a value, in at most `limit` characters."""
     described = Described()
     value = _formatted(value, described)
+    if isinstance(value, records.RECORDS):
+        # A structured answer may have a formatter of its own.
+        value = _formatted(records.said(value), described)
     value = _unwrapped(value, described)
     if isinstance(value, str) and not isinstance(value, enum.Enum):
         _write_text(value, described, limit)

@@ -17,7 +17,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nbtools.results import reprs, rich
+from nbtools.results import records, reprs, rich
 from nbtools.results.described import Described
 from nbtools.results.fields import fields_of
 from nbtools.results.formatters import formatter_for
@@ -79,6 +79,8 @@ class Encoder:
         if type(value) is dict:
             # The commonest case is spared all the tests below.
             return self._mapping(value, depth)
+        if isinstance(value, records.RECORDS):
+            return self.encode(records.said(value), depth + 1)
         if isinstance(value, datetime.date | datetime.time):
             return self._text(value.isoformat())
         if isinstance(value, _WRITTEN_AS_TEXT) or is_instance(value, "uuid", "UUID"):
@@ -143,7 +145,7 @@ class Encoder:
                 self._described.cut = True
                 encoded["…"] = f"{count(keys_left, 'more key')} cut"
                 break
-            name = self._text(str(key))
+            name = self._text(str(records.said(key)))
             if name in encoded:
                 # Different keys, such as 1 and "1", can have the same text.
                 name = f"{key!r} "

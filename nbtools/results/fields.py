@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from nbtools.results import records
 from nbtools.util.imports import is_instance
 
 
@@ -39,6 +40,7 @@ def _model_fields(model: Any) -> dict[str, Any]:
         # Dumping would copy the whole model, however little of it fits.
         return {name: item for name, item in model if name not in hidden}
     dumped = model.model_dump(warnings=False, exclude=hidden)
+    dumped = records.restored(dumped, model)
     if isinstance(dumped, dict):
         return dumped
     return {"root": dumped}

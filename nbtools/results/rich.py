@@ -6,7 +6,7 @@ Each becomes a few words, and may add an image, a figure or a table to the descr
 import sys
 from typing import Any, NamedTuple
 
-from nbtools.results import images, tables
+from nbtools.results import images, records, tables
 from nbtools.results.described import Described
 from nbtools.util.imports import is_instance
 from nbtools.util.text import count, one_line
@@ -69,7 +69,7 @@ def _array(array: Any) -> Caption:
 
 
 def _array_item(item: object) -> str:
-    return one_line(str(item), _ARRAY_ITEM_CHARACTERS)
+    return one_line(str(records.said(item)), _ARRAY_ITEM_CHARACTERS)
 
 
 def _picture(picture: Any, described: Described) -> Caption:

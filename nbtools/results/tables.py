@@ -7,7 +7,7 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nbtools.results import frames
+from nbtools.results import frames, records
 from nbtools.util.imports import is_instance
 from nbtools.util.text import clip, count, one_line
 
@@ -145,6 +145,7 @@ def _cells(rows: list[list[Any]], width: int) -> list[list[str]]:
 
 def _cell(value: object, width: int) -> str:
     """One value as text of at most `width` characters."""
+    value = records.said(value)
     if is_instance(value, "numpy", "floating"):
         # By way of its text, a float32 keeps its short form.
         value = float(str(value))
@@ -163,3 +164,7 @@ class _CellRepr(reprlib.Repr):
         super().__init__()
         self.maxlist = self.maxtuple = self.maxdict = self.maxset = frames.MOST_CELL_ITEMS
         self.maxstring = self.maxother = width
+
+    def repr1(self, value: Any, level: int) -> str:
+        """reprlib calls this for the collection and for each thing in it."""
+        return super().repr1(records.said(value), level)
