@@ -1,120 +1,194 @@
-"""What an opened row shows: a call's two sides, or a round's wire."""
+"""What an opened row shows: a call's two sides, or a round's request and reply."""
 
-import base64
+from __future__ import annotations
+
 import json
+from typing import TYPE_CHECKING
 
 from nbtools.record.turn import Call, Json, Round
 from nbtools.util.text import clip, count
-from nbtools.view import markdown, rows
+from nbtools.view import displays, markdown, rows
 from nbtools.view.pen import Pen, attribute, text
 
-# Saved output is bounded tightly; a live view asks for one row at a time.
+if TYPE_CHECKING:
+    from nbtools.record.exchange import Exchange
+
+# A saved page holds the details of every row, so each is cut short. The widget asks for the
+# details of one row at a time, and can afford far more.
 SAVED_CHARACTERS = 1500
 LIVE_CHARACTERS = 100_000
+# Arguments shorter than this stay on one line.
+_SHORT_JSON = 70
+# Other reply headers may name the account, which does not belong in a notebook that is shared.
+_SAVED_REPLY_HEADERS = ("content-type", "request-id", "retry-after")
 
 
 def call(pen: Pen, call: Call) -> str:
-    arguments = call.written if call.problem else _json(call.arguments)
-    returned = "Returned" + (f" · {call.summary}" if call.table else "")
-    returned += f" · as {call.ref}" if call.ref else ""
-    displays = "".join(_display(pen, d) for d in call.displays if not rows.picture(d))
-    user = (
-        pen.labelled("Arguments", _clipped(pen, arguments))
-        + pen.labelled(returned, _table(pen, call.table))
-        + pen.labelled("Displayed", displays)
-        + pen.labelled("Printed", call.output and pen.pre(_overwritten(call.output)))
-        + pen.labelled("Traceback", call.traceback and pen.pre(call.traceback, "bad"))
-    )
+    """Two columns: what happened in the notebook, and what the model was told of it."""
+    return pen.body(_notebook_side(pen, call), _model_side(pen, call))
+
+
+def _notebook_side(pen: Pen, call: Call) -> str:
+    displayed = [_display(pen, display) for display in displays.other_displays(call)]
+    parts = [
+        pen.labelled("Arguments", _clipped(pen, _arguments(call))),
+        _returned_table(pen, call),
+        pen.labelled("Displayed", "".join(displayed)),
+        _printed(pen, call.output),
+        pen.labelled_pre("Traceback", call.traceback, "bad"),
+    ]
+    return "".join(parts)
+
+
+def _model_side(pen: Pen, call: Call) -> str:
     amount = count(len(call.content), "character")
-    amount += f" and {count(len(call.images), 'image')}" if call.images else ""
-    model = pen.labelled(f"The model received · {amount}", call.content and pen.pre(call.content))
-    if call.alone and call.started is not None:
-        change = "" if "serial" in call.alone else " If that is safe to share, use --parallel."
-        model += pen("div", "label", text(f"Ran alone: {call.alone}.{change}"))
-    return pen.body(user, model)
+    if call.images:
+        amount += f" and {count(len(call.images), 'image')}"
+    received = pen.labelled_pre(f"The model received · {amount}", call.content)
+    return received + _ran_alone(pen, call)
+
+
+def _ran_alone(pen: Pen, call: Call) -> str:
+    reason = rows.why_alone(call)
+    if not reason or call.started is None:
+        return ""
+    words = f"Ran alone: {reason}."
+    # A user who asked for a serial tool needs no advice on how to undo that.
+    if "serial" not in reason:
+        words += " If that is safe to share, use --parallel."
+    return pen.label(words)
+
+
+def _arguments(call: Call) -> str:
+    if call.problem:
+        return call.written
+    one_line = json.dumps(call.arguments, ensure_ascii=False)
+    # Indenting is slow, so it is not spent on a text that will be cut anyway.
+    if len(one_line) < _SHORT_JSON or len(one_line) > LIVE_CHARACTERS:
+        return one_line
+    return json.dumps(call.arguments, ensure_ascii=False, indent=1)
+
+
+def _returned_table(pen: Pen, call: Call) -> str:
+    grid = call.table
+    if not grid:
+        return ""
+    label = f"Returned · {call.summary}"
+    if call.ref:
+        label += f" · as {call.ref}"
+    head = _table_row(pen, "th", grid[0])
+    body = "".join(_table_row(pen, "td", cells) for cells in grid[1:])
+    table = pen("table", "table", f"<thead>{head}</thead><tbody>{body}</tbody>")
+    return pen.labelled(label, table)
+
+
+def _table_row(pen: Pen, tag: str, cells: list[str]) -> str:
+    drawn = "".join(pen(tag, "cell", text(cell)) for cell in cells)
+    return f"<tr>{drawn}</tr>"
+
+
+def _display(pen: Pen, display: Json) -> str:
+    """The richest form in a MIME bundle."""
+    markup = display.get("text/html")
+    if isinstance(markup, str):
+        # This is not escaped: the user's own tool displayed it, as any cell of theirs could.
+        return f"<div>{markup}</div>"
+    source = display.get("text/markdown")
+    if isinstance(source, str):
+        return markdown.render(source)
+    return _clipped(pen, str(display.get("text/plain", "")))
+
+
+def _printed(pen: Pen, output: str) -> str:
+    if not output:
+        return ""
+    lines = map(_last_state, output.rstrip().split("\n"))
+    return pen.labelled("Printed", pen.pre("\n".join(lines)))
+
+
+def _last_state(line: str) -> str:
+    """A progress bar redraws its line after a carriage return, so only the end of it counts."""
+    return line.rstrip("\r").rpartition("\r")[2]
 
 
 def figures(pen: Pen, call: Call) -> str:
-    urls = []
-    for display in call.displays:
-        if mime := rows.picture(display):
-            data = display[mime].encode() if mime == "image/svg+xml" else display[mime]
-            encoded = base64.b64encode(data).decode() if isinstance(data, bytes) else str(data)
-            urls.append(f"data:{mime};base64,{''.join(encoded.split())}")
-    # A restored call has only what the model got.
-    urls = urls or [image.url for image in call.images]
+    """The row of a call's pictures."""
     alt = attribute(f"Figure from {call.name}")
-    drawn = (pen("img", "figure", extra=f"alt='{alt}' src='{attribute(url)}'") for url in urls)
-    return pen("div", "aside", "".join(drawn))
+    images = [
+        pen("img", "figure", extra=f"alt='{alt}' src='{attribute(url)}'")
+        for url in displays.picture_urls(call)
+    ]
+    return pen("div", "aside", "".join(images))
 
 
 def round(pen: Pen, round: Round, number: int) -> str:
-    facts = [f"{round.protocol} at {round.host}"] if round.host else []
+    """Two columns: what was sent, and what came back."""
+    about = _about(pen, round)
+    exchange = round.wire
+    if exchange is None:
+        return pen.body(about + pen.label("No request was sent from this kernel."))
+    sent = about + _request(pen, exchange, number)
+    received = _reply(pen, exchange) + _headers(pen, exchange)
+    return pen.body(sent, received)
+
+
+def _about(pen: Pen, round: Round) -> str:
+    """What is known of a round even when its request and reply are not."""
+    facts = []
+    if round.host:
+        facts.append(f"{round.protocol} at {round.host}")
     if round.first_token is not None:
         facts.append(f"first token after {rows.seconds(round.first_token - round.started)}")
-    facts += [f"choice: {round.choice}"] * (round.choice != "auto")
-    about = pen("div", "label", text(" · ".join(facts)))
-    about += pen.labelled("Retries", "".join(pen.pre(retry, "warn") for retry in round.retries))
-    about += pen.labelled(
-        "nbtools told the model", round.instruction and pen.pre(round.instruction)
-    )
-    if (wire := round.wire) is None:
-        return pen.body(about + pen("div", "label", "No request was sent from this kernel."))
-    request, whole = (wire.request(), True) if pen.live else wire.news(with_tools=number == 1)
-    shown = json.dumps(request, ensure_ascii=False, indent=1)
-    if whole and len(shown) <= 3 * _limit(pen):
-        curl = pen.labelled("curl", pen.pre(wire.curl()))
+    if round.choice != "auto":
+        facts.append(f"choice: {round.choice}")
+    retries = [pen.pre(retry, "warn") for retry in round.retries]
+    parts = [
+        pen.label(rows.dotted(*facts)),
+        pen.labelled("Retries", "".join(retries)),
+        pen.labelled_pre("nbtools told the model", round.instruction),
+    ]
+    return "".join(parts)
+
+
+def _request(pen: Pen, exchange: Exchange, number: int) -> str:
+    """The request's body, and a curl command that repeats it."""
+    if pen.live:
+        request = exchange.request()
+        is_whole = True
+    else:
+        # Every request repeats the history, so a page that saved them whole would grow with it.
+        request, is_whole = exchange.news(with_tools=number == 1)
+    body = json.dumps(request, ensure_ascii=False, indent=1)
+
+    # A command that is cut would not run, so a long body is left out of it altogether.
+    if is_whole and len(body) <= 3 * _limit(pen):
+        curl = pen.labelled_pre("curl", exchange.curl())
     else:
         label = f"curl · this Turn's rounds[{number - 1}].curl has the body too"
-        curl = pen.labelled(label, pen.pre(wire.curl("@request.json")))
-    sent = pen.labelled("Request", _clipped(pen, shown)) + curl
-    headers = [f"> {name}: {value}" for name, value in wire.headers.items()]
-    # Reply headers name the account, which does not belong in a notebook that may be shared.
-    headers += (
-        f"< {name}: {value}" for name, value in wire.reply_headers().items()
-        if pen.live or name.endswith(("content-type", "request-id", "retry-after"))
-    )  # fmt: skip
-    received = pen.labelled(
-        f"Reply · {wire.status}", _clipped(pen, wire.reply()) if wire.size else ""
-    )
-    return pen.body(about + sent, received + pen.labelled("Headers", pen.pre("\n".join(headers))))
+        curl = pen.labelled_pre(label, exchange.curl("@request.json"))
+    return pen.labelled("Request", _clipped(pen, body)) + curl
+
+
+def _reply(pen: Pen, exchange: Exchange) -> str:
+    if not exchange.size:
+        return ""
+    return pen.labelled(f"Reply · {exchange.status}", _clipped(pen, exchange.reply()))
+
+
+def _headers(pen: Pen, exchange: Exchange) -> str:
+    """The headers in both directions, marked as curl -v marks them."""
+    lines = [f"> {name}: {value}" for name, value in exchange.headers.items()]
+    for name, value in exchange.reply_headers().items():
+        if pen.live or name.endswith(_SAVED_REPLY_HEADERS):
+            lines.append(f"< {name}: {value}")
+    return pen.labelled("Headers", pen.pre("\n".join(lines)))
 
 
 def _limit(pen: Pen) -> int:
-    return LIVE_CHARACTERS if pen.live else SAVED_CHARACTERS
+    if pen.live:
+        return LIVE_CHARACTERS
+    return SAVED_CHARACTERS
 
 
 def _clipped(pen: Pen, words: str) -> str:
     return pen.pre(clip(words, _limit(pen)))
-
-
-def _json(value: Json) -> str:
-    line = json.dumps(value, ensure_ascii=False)
-    return (
-        line
-        if len(line) < 70 or len(line) > LIVE_CHARACTERS
-        else json.dumps(value, ensure_ascii=False, indent=1)
-    )
-
-
-def _overwritten(output: str) -> str:
-    """Progress bars redraw their line with a carriage return; only the last state counts."""
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.rstrip().split("\n"))
-
-
-def _table(pen: Pen, grid: list[list[str]] | None) -> str:
-    if not grid:
-        return ""
-    head, *body = (
-        "<tr>" + "".join(pen(tag, "cell", text(cell)) for cell in row) + "</tr>"
-        for tag, row in zip(["th"] + ["td"] * len(grid), grid, strict=False)
-    )
-    return pen("table", "table", f"<thead>{head}</thead><tbody>{''.join(body)}</tbody>")
-
-
-def _display(pen: Pen, display: Json) -> str:
-    if isinstance(markup := display.get("text/html"), str):
-        return f"<div>{markup}</div>"  # The user's own tool displayed it, so it is the user's own.
-    if isinstance(source := display.get("text/markdown"), str):
-        return markdown.render(source)
-    return _clipped(pen, str(display.get("text/plain", "")))

@@ -1,63 +1,134 @@
-"""What has changed in a running turn since the widget last heard."""
+"""What has changed in a running turn since the widget last heard.
+
+A patch is a dict with any of these entries, which timeline.js applies in this order:
+
+    head      the HTML of the line that sums up the turn
+    order     the keys of all the rows that are shown
+    rows      the HTML of each row that is new or has changed, by its key
+    clear     whether to empty the answer
+    settled   HTML to add to the answer, which will not change again
+    tail      HTML that replaces the end of the answer
+"""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from nbtools import keys
 from nbtools.record.turn import UNFINISHED, Json, Turn
-from nbtools.view import html, markdown, rows
+from nbtools.view import html, markdown, outline, streaming
+from nbtools.view.outline import Item
 from nbtools.view.pen import Pen
-from nbtools.view.rows import Item
+
+
+class _SentRow(NamedTuple):
+    """A row as the widget has it, and the `_state` in which it was drawn."""
+
+    state: object
+    markup: str
+
+
+_NOT_SENT = _SentRow(state=None, markup="")
 
 
 class Patches:
+    """Remembers what one widget has been sent, in order to send it only the difference."""
+
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._pen = Pen(None)
         self._head = ""
         self._order: list[str] = []
-        self._rows: dict[str, tuple[object, str]] = {}
-        self._source: object = None
-        self._taken = 0
+        self._rows: dict[str, _SentRow] = {}
+        self._draft: object = None
+        self._pieces_sent = 0
         self._answer = markdown.Growing()
 
     def next(self, opened: Collection[str]) -> Json:
-        """Empty if nothing changed."""
-        patch: Json = {}
-        if (head := html.head(self._pen, self._turn)) != self._head:
-            patch["head"] = self._head = head
-        shown = rows.window(list(rows.items(self._turn)), 0, 25, opened)
-        if (order := [item.key for item in shown]) != self._order:
-            patch["order"] = self._order = order
-        before, self._rows = self._rows, {}
-        for item in shown:
-            state, was = _state(item, item.key in opened), before.get(item.key, (None, ""))
-            if state is None or state != was[0]:
-                drawn = keys.hide(html.row(self._pen, item, item.key in opened))
-                if drawn != was[1]:
-                    patch.setdefault("rows", {})[item.key] = drawn
-                was = state, drawn
-            self._rows[item.key] = was
-        return patch | self._text()
+        """The next patch, which is empty if nothing has changed."""
+        patch = self._head_patch()
+        shown = outline.WIDGET.shown(self._turn, opened)
+        patch |= self._order_patch(shown)
+        patch |= self._rows_patch(shown, opened)
+        patch |= self._answer_patch()
+        return patch
 
-    def _text(self) -> Json:
-        last = self._turn.rounds[-1] if self._turn.rounds else None
-        draft = last.draft if last else None
-        patch: Json = {}
+    def _head_patch(self) -> Json:
+        head = html.head(self._pen, self._turn)
+        if head == self._head:
+            return {}
+        self._head = head
+        return {"head": head}
+
+    def _order_patch(self, shown: list[Item]) -> Json:
+        order = [item.key for item in shown]
+        if order == self._order:
+            return {}
+        self._order = order
+        return {"order": order}
+
+    def _rows_patch(self, shown: list[Item], opened: Collection[str]) -> Json:
+        # The widget drops a row that is no longer shown, so it is forgotten here too.
+        before = self._rows
+        self._rows = {}
+        changed = {}
+        for item in shown:
+            old = before.get(item.key, _NOT_SENT)
+            new = self._redrawn(item, item.key in opened, old)
+            self._rows[item.key] = new
+            if new.markup != old.markup:
+                changed[item.key] = new.markup
+        if not changed:
+            return {}
+        return {"rows": changed}
+
+    def _redrawn(self, item: Item, opened: bool, old: _SentRow) -> _SentRow:
+        state = _state(item, opened)
+        if state is not None and state == old.state:
+            return old
+        return _SentRow(state, keys.hide(html.row(self._pen, item, opened)))
+
+    def _answer_patch(self) -> Json:
+        last = streaming.last_round(self._turn)
+        draft = streaming.draft_of(last)
         if draft is None and last and last.stop and not last.calls:
-            return patch  # The final page is about to replace it.
-        if draft is not self._source:  # a new round, or a retry
-            patch["clear"] = self._taken > 0
-            self._source, self._taken, self._answer = draft, 0, markdown.Growing()
-        if draft and (pieces := draft.text[self._taken :]):
-            self._taken += len(pieces)
-            patch["settled"], patch["tail"] = map(keys.hide, self._answer.add("".join(pieces)))
-        return patch if any(patch.values()) else {}
+            # The answer is whole. It stays on screen until the final page replaces it.
+            return {}
+
+        patch: Json = {}
+        if draft is not self._draft:
+            # A new round or a retry has begun, so the text so far is not the answer after all.
+            patch["clear"] = self._pieces_sent > 0
+            self._draft = draft
+            self._pieces_sent = 0
+            self._answer = markdown.Growing()
+        if draft:
+            patch |= self._text_patch(draft.text[self._pieces_sent :])
+        if not any(patch.values()):
+            return {}
+        return patch
+
+    def _text_patch(self, new_pieces: list[str]) -> Json:
+        if not new_pieces:
+            return {}
+        self._pieces_sent += len(new_pieces)
+        rendered = self._answer.add("".join(new_pieces))
+        return {"settled": keys.hide(rendered.settled), "tail": keys.hide(rendered.tail)}
 
 
 def _state(item: Item, opened: bool) -> object:
-    """Stands for a finished row's looks, so that it is drawn once. None if it may still change."""
-    if item.call and item.kind != "gap":
-        return None if item.call.status in UNFINISHED else (opened, len(item.call.content))
-    if item.kind == "round" and item.round.ended is None and opened:
-        return len(item.round.retries), item.round.first_token  # Its wire is costly to draw.
-    return None if item.kind == "gap" or item.round.ended is None else (opened, "ended")
+    """A value that stands for a row's looks, so that the row is drawn only when that changes.
+
+    It is None for a row that may change at any moment, and has to be drawn every time.
+    """
+    if item.kind == "gap":
+        return None
+    if item.call:
+        if item.call.status in UNFINISHED:
+            return None
+        return opened, len(item.call.content)
+    if not streaming.in_progress(item.round):
+        return opened, "ended"
+    if item.kind == "round" and opened:
+        # A request and its reply are costly to draw, so they do not follow every token.
+        return len(item.round.retries), item.round.first_token
+    return None

@@ -1,66 +1,145 @@
-"""HTML elements, styled by class while live and inline once saved, from the one style sheet."""
+"""HTML elements, styled by class while live and inline once saved, from the one style sheet.
+
+Jupyter strips <style> from the output of a notebook that is not trusted, but keeps `style`
+attributes. So timeline.css has three sections, which its comments mark:
+
+1. Rules for one class each. A saved page carries them inline, on every element of that class.
+2. Rules that cannot be inlined. A saved page has them in a <style>, and can do without them.
+3. Rules that only the widget needs. The widget loads the whole sheet.
+"""
 
 import functools
 import re
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
 from nbtools.util.text import printable, valid_unicode
+from nbtools.view.rows import Bar
 
 SHEET = Path(__file__).with_name("timeline.css").read_text(encoding="utf-8")
-_INLINED, _, _rest = SHEET.partition("/* Where style sheets are allowed. */")
-OPTIONAL_RULES = " ".join(_rest.partition("/* While live. */")[0].split())
-_RULES = {
-    name: rules.replace(": ", ":").replace("; ", ";").strip()
-    for name, rules in re.findall(r"^\.nbt-([\w-]+) \{(.*)\}", _INLINED, re.MULTILINE)
-}
+
+_OPTIONAL_SECTION = "/* Where style sheets are allowed. */"
+_LIVE_SECTION = "/* While live. */"
+_CLASS_RULE = re.compile(r"^\.nbt-([\w-]+) \{(.*)\}", re.MULTILINE)
+# An axis of no length would make every position on it a division by zero.
+_SHORTEST_AXIS = 0.001
+
+
+def _inline_rules() -> dict[str, str]:
+    """The sheet's first section: each class's name, and its declarations without spare spaces."""
+    section = SHEET.partition(_OPTIONAL_SECTION)[0]
+    rules = {}
+    for name, declarations in _CLASS_RULE.findall(section):
+        rules[name] = declarations.replace(": ", ":").replace("; ", ";").strip()
+    return rules
+
+
+def _optional_rules() -> str:
+    """The sheet's second section, on one line."""
+    after_inline = SHEET.partition(_OPTIONAL_SECTION)[2]
+    section = after_inline.partition(_LIVE_SECTION)[0]
+    return " ".join(section.split())
+
+
+_INLINE_RULES = _inline_rules()
+OPTIONAL_RULES = _optional_rules()
 
 
 def text(words: str) -> str:
+    """Any text, made safe to put between tags."""
     return escape(printable(valid_unicode(words)), quote=False)
 
 
 def attribute(words: str) -> str:
+    """Any text, made safe to put in a quoted attribute."""
     return escape(printable(words))
 
 
 class Pen:
-    def __init__(self, span: float | None) -> None:
-        """`span` is the length of the time axis, or None where the browser keeps the time."""
-        self.live = span is None
-        self._span = span or 1e-3
+    """Writes elements for either the widget or a saved page, so that one renderer serves both."""
+
+    def __init__(self, axis: float | None) -> None:
+        """`axis` is the time axis's length in seconds, or None where the browser keeps the time."""
+        self.live = axis is None
+        self._axis = axis or _SHORTEST_AXIS
 
     def __call__(
         self, tag: str, classes: str, inner: str = "", extra: str = "", style: str = ""
     ) -> str:
-        """An element around `inner`, which is HTML already."""
-        names, rules = _styles(classes)
-        style = ";".join(filter(None, ["" if self.live else rules, style]))
-        opening = f"<{tag} class='{names}'" + (f" style='{style}'" if style else "")
-        opening += f" {extra}>" if extra else ">"
-        return opening if tag == "img" else f"{opening}{inner}</{tag}>"
+        """An element around `inner`, with `extra` attributes. Both are HTML already."""
+        names, rules = _styling(classes)
+        if rules and not self.live:
+            style = f"{rules};{style}" if style else rules
+        attributes = f"class='{names}'"
+        if style:
+            attributes += f" style='{style}'"
+        if extra:
+            attributes += f" {extra}"
+        if tag == "img":
+            return f"<img {attributes}>"
+        return f"<{tag} {attributes}>{inner}</{tag}>"
 
-    def bar(self, tone: str, start: float, end: float | None) -> str:
-        if self.live:
-            place = f"--a:{start:.3f}" + ("" if end is None else f";--b:{end:.3f}")
-        else:
-            length = (self._span if end is None else end) - start
-            left, width = (min(max(100 * x / self._span, 0), 100) for x in (start, length))
-            place = f"left:{left:.1f}%;width:{width:.1f}%"
-        return self("span", f"bar {tone}-bar", style=place)
+    def bar(self, bar: Bar) -> str:
+        """A bar on the time axis."""
+        place = _live_place(bar) if self.live else self._fixed_place(bar)
+        return self("span", f"bar {bar.tone}-bar", style=place)
 
     def pre(self, words: str, classes: str = "") -> str:
-        # A newline right after <pre> is dropped by the parser, so one of ours goes first.
-        return self("pre", f"pre {classes}", "\n" * words.startswith("\n") + text(words))
+        """Plain text that keeps its spaces and line breaks."""
+        inner = text(words)
+        if words.startswith("\n"):
+            # An HTML parser drops a newline right after <pre>, so it is given a spare one.
+            inner = "\n" + inner
+        return self("pre", f"pre {classes}", inner)
+
+    def label(self, words: str) -> str:
+        return self("div", "label", text(words))
 
     def labelled(self, label: str, inner: str) -> str:
-        return self("div", "label", text(label)) + inner if inner else ""
+        """HTML under a label, or nothing if there is no HTML."""
+        if not inner:
+            return ""
+        return self.label(label) + inner
+
+    def labelled_pre(self, label: str, words: str, classes: str = "") -> str:
+        """Plain text under a label, or nothing if there is no text."""
+        if not words:
+            return ""
+        return self.label(label) + self.pre(words, classes)
 
     def body(self, *columns: str) -> str:
-        return self("div", "body", "".join(self("div", "column", c) for c in columns if c))
+        """What an opened row shows: the columns that are not empty, side by side."""
+        drawn = [self("div", "column", column) for column in columns if column]
+        return self("div", "body", "".join(drawn))
+
+    def _fixed_place(self, bar: Bar) -> str:
+        end = self._axis if bar.end is None else bar.end
+        left = self._percent(bar.start)
+        width = self._percent(end - bar.start)
+        return f"left:{left:.1f}%;width:{width:.1f}%"
+
+    def _percent(self, seconds: float) -> float:
+        return min(max(100 * seconds / self._axis, 0), 100)
+
+
+def _live_place(bar: Bar) -> str:
+    """The style sheet scales these times by the browser's clock, so a bar grows by itself."""
+    if bar.end is None:
+        return f"--a:{bar.start:.3f}"
+    return f"--a:{bar.start:.3f};--b:{bar.end:.3f}"
+
+
+class _Styling(NamedTuple):
+    """The values of an element's `class` attribute, and of its `style` once it is saved."""
+
+    names: str
+    rules: str
 
 
 @functools.cache
-def _styles(classes: str) -> tuple[str, str]:
+def _styling(classes: str) -> _Styling:
     names = classes.split()
-    return " ".join(f"nbt-{n}" for n in names), ";".join(_RULES[n] for n in names if n in _RULES)
+    prefixed = [f"nbt-{name}" for name in names]
+    rules = [_INLINE_RULES[name] for name in names if name in _INLINE_RULES]
+    return _Styling(" ".join(prefixed), ";".join(rules))

@@ -1,55 +1,77 @@
-"""What a turn cost at list prices, where the optional genai-prices package knows its model."""
+"""What a turn cost at list prices, where the optional genai-prices package knows its model.
+
+That package is slow to import, so `cost` never imports it. A caller that has time to spare calls
+`load` first, and until someone has, no turn has a cost.
+"""
 
 import functools
 import importlib
 from typing import Any
 
-from nbtools.record.turn import Round, Turn
+from nbtools.record.turn import Round, Turn, Usage
 
 _package: Any = None
 
 
 def load(turn: Turn) -> bool:
-    """Import the price list, which is slow, if this turn could use it. True if that was new."""
+    """Import the price list if this turn could use it. True if this call was the one that did."""
     global _package
-    if _package is None and any(map(_billed, turn.rounds)):
-        _package = _imported()
-        return _package is not None
-    return False
+    if _package is not None:
+        return False
+    if not any(map(_is_billed, turn.rounds)):
+        return False
+    _package = _import_package()
+    return _package is not None
+
+
+def cost(turn: Turn) -> float | None:
+    """In US dollars. It is None unless every billed round has a known price."""
+    if _package is None:
+        return None
+    billed = [round for round in turn.rounds if round.usage.input and _is_billed(round)]
+    if not billed:
+        return None
+    costs = []
+    for round in billed:
+        price = _price(round.model, round.host, round.usage)
+        if price is None:
+            return None
+        costs.append(price)
+    return sum(costs)
 
 
 @functools.cache
-def _imported() -> Any:
+def _import_package() -> Any:
+    """The package, or None. The cache keeps a missing package from being looked for again."""
     try:
         return importlib.import_module("genai_prices")
     except ImportError:
         return None
 
 
-def cost(turn: Turn) -> float | None:
-    rounds = [round for round in turn.rounds if round.usage.input and _billed(round)]
-    costs = [_cost(round) for round in rounds] if _package else []
-    return sum(cost for cost in costs if cost) if costs and None not in costs else None
-
-
-def _billed(round: Round) -> bool:
-    return round.host not in ("", "local") and not (round.replayed or round.scripted)
-
-
-def _cost(round: Round) -> float | None:
-    return _price(round.model, round.host, round.usage)
+def _is_billed(round: Round) -> bool:
+    if round.replayed or round.scripted:
+        return False
+    return round.host not in ("", "local")
 
 
 @functools.lru_cache(maxsize=1024)
-def _price(model: str, host: str, usage: Any) -> float | None:
-    counted = _package.Usage(
-        input_tokens=usage.input, output_tokens=usage.output,
-        cache_read_tokens=usage.cached, cache_write_tokens=usage.cache_write,
-    )  # fmt: skip
-    # The host's own price if it is known, else that of the model's maker.
-    for where in ({"provider_api_url": f"https://{host}"}, {}):
-        try:
-            return float(_package.calc_price(counted, model_ref=model, **where).total_price)
-        except (LookupError, ValueError):
-            continue
-    return None
+def _price(model: str, host: str, usage: Usage) -> float | None:
+    """The host's own price if that is known, or else the price of the model's maker."""
+    tokens = _package.Usage(
+        input_tokens=usage.input,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cached,
+        cache_write_tokens=usage.cache_write,
+    )
+    at_host = _look_up(tokens, model, provider_api_url=f"https://{host}")
+    if at_host is not None:
+        return at_host
+    return _look_up(tokens, model)
+
+
+def _look_up(tokens: Any, model: str, **provider: str) -> float | None:
+    try:
+        return float(_package.calc_price(tokens, model_ref=model, **provider).total_price)
+    except (LookupError, ValueError):
+        return None

@@ -1,234 +1,350 @@
-"""What a timeline says, row by row, whether it is then drawn as HTML or as text."""
+"""What a timeline says, row by row, whether it is then drawn as HTML or as text.
+
+Nothing here is markup, and nothing is escaped yet. A turn may be running on another thread while
+it is read, so a value that is both tested and used is read only once.
+"""
 
 import json
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nbtools.protocols.slots import Slot
-from nbtools.record.turn import UNFINISHED, Call, Round, Turn
-from nbtools.util.text import count, one_line
-from nbtools.view import prices
+from nbtools import keys
+from nbtools.record.turn import Call, Round, Turn, Usage
+from nbtools.util.text import count, one_line, printable
+from nbtools.view import prices, streaming
+from nbtools.view.outline import FAILED, Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
-Kind = Literal["round", "reasoning", "said", "note", "call", "figure", "gap"]
+"""A colour, named as the style sheet names it."""
 
-MARKS: dict[str, tuple[str, Tone]] = {
-    "pending": ("…", "dim"), "waiting": ("?", "warn"), "running": ("●", "ok"), "ok": ("✓", "ok"),
-    "error": ("✗", "bad"), "invalid": ("!", "bad"), "denied": ("⊘", "warn"),
-    "timeout": ("◷", "bad"), "interrupted": ("■", "warn"), "skipped": ("–", "dim"),
-}  # fmt: skip
-_STATUS_WORDS = {
-    "limit": "stopped at max_rounds", "truncated": "cut off", "refused": "refused",
-    "interrupted": "interrupted", "failed": "failed",
-}  # fmt: skip
-_FAILED = ("error", "invalid", "timeout")
-# A longer timeline folds its middle, so that its size has a bound.
-MOST_ROWS = 70
+ARROW = "▸"
+"""The mark of a row that has no status of its own."""
+
+_CALL_MARKS: dict[str, tuple[str, Tone]] = {
+    "pending": ("…", "dim"),
+    "waiting": ("?", "warn"),
+    "running": ("●", "ok"),
+    "ok": ("✓", "ok"),
+    "error": ("✗", "bad"),
+    "invalid": ("!", "bad"),
+    "denied": ("⊘", "warn"),
+    "timeout": ("◷", "bad"),
+    "interrupted": ("■", "warn"),
+    "skipped": ("–", "dim"),
+}
+_UNFINISHED_NOTES = {"pending": "", "waiting": "needs your approval", "running": "running"}
+_TURN_ALERTS = {
+    "limit": "stopped at max_rounds",
+    "truncated": "cut off",
+    "refused": "refused",
+    "interrupted": "interrupted",
+    "failed": "failed",
+}
+
+# A row shows only the start of anything, so these bound the work that is spent on a huge value.
+_REASONING_START = slice(120)
+_MOST_ARGUMENTS = 12
+_MOST_ITEMS = 50
+_MOST_STRING_CHARACTERS = 300
+_MOST_VALUE_CHARACTERS = 400
 
 
-class Item(NamedTuple):
-    """A row before anything has been spent on it. Its key stays the same throughout a turn."""
+class Bar(NamedTuple):
+    """A stretch of the time axis, in seconds since the turn began."""
 
-    key: str
-    kind: Kind
-    round: Round
-    number: int
-    call: Call | None = None
-    hidden: tuple["Item", ...] = ()
+    tone: Tone
+    start: float
+    end: float | None
+    """None while the bar is still growing."""
+
+
+class Span(NamedTuple):
+    """The time that a row's duration covers."""
+
+    start: float
+    end: float | None
 
 
 @dataclass(slots=True)
 class Line:
-    mark: str
-    status: str
-    tone: Tone
+    """The words and bars of one row."""
+
     name: str
+    mark: str = ARROW
+    status: str = ""
+    tone: Tone = "dim"
     arguments: str | None = None
+    """None unless the row is a call."""
     note: str = ""
     warning: str = ""
-    bars: tuple[tuple[Tone, float, float | None], ...] = ()
-    """Each has a tone, a start and an end, which is None while it grows."""
+    bars: tuple[Bar, ...] = ()
 
     @property
-    def span(self) -> tuple[float, float | None] | None:
-        """What the duration covers: for a call, its run, or else the wait for approval."""
+    def span(self) -> Span | None:
+        """All of a round. For a call it is the run, or else the wait for approval."""
         if not self.bars:
             return None
-        return self.bars[0 if self.arguments is None else -1][1], self.bars[-1][2]
-
-
-def items(turn: Turn) -> Iterator[Item]:
-    rounds = list(turn.rounds)
-    for number, round in enumerate(rounds, 1):
-        key, draft = f"r{number}", round.draft
-        yield Item(key, "round", round, number)
-        if round.reasoning or (draft and draft.reasoning):
-            yield Item(f"{key}t", "reasoning", round, number)
-        if round.text.strip() and round.stop != "pause" and (round.calls or number < len(rounds)):
-            yield Item(f"{key}s", "said", round, number)
-        if round.notes:
-            yield Item(f"{key}n", "note", round, number)
-        calls = round.calls or [_streaming(slot) for slot in (draft.slots if draft else ())]
-        for index, call in enumerate(calls, 1):
-            yield Item(f"{key}c{index}", "call", round, number, call)
-            if call.images or any(map(picture, call.displays)):
-                yield Item(f"{key}c{index}f", "figure", round, number, call)
-
-
-def picture(display: dict[str, object]) -> str | None:
-    """The image type under which a display is shown, if it is a picture."""
-    return next((m for m in ("image/png", "image/jpeg", "image/svg+xml") if m in display), None)
-
-
-def _streaming(slot: Slot) -> Call:
-    return Call(slot.name, problem="streaming", written="".join(slot.pieces[:120]))
-
-
-def window(
-    every: list[Item], first: int, last: int, opened: Collection[str], most: int = MOST_ROWS
-) -> list[Item]:
-    """The ends of a long timeline, with what must not be missed, and gaps for the rest."""
-    if len(every) <= most:
-        return every
-    shown, hidden = every[:first], list[Item]()
-    room = {"figure": 20 if first else 0, "failed": 10 if first else 0, "running": 8}
-    for item in every[first:-last]:
-        status = item.call.status if item.call and item.kind == "call" else item.kind
-        reason = "failed" if status in _FAILED or status == "note" else status
-        if item.key in opened or status == "waiting" or room.get(reason, 0) > 0:
-            room[reason] = room.get(reason, 0) - 1
-            shown += [*_gap(hidden), item]
-            hidden = []
-        else:
-            hidden.append(item)
-    return shown + _gap(hidden) + every[-last:]
-
-
-def final(turn: Turn, opened: Collection[str] = ()) -> list[Item]:
-    """The rows of a finished turn, the same in its HTML and in its text."""
-    return window(list(items(turn)), 20, 25, opened)
-
-
-def _gap(hidden: list[Item]) -> list[Item]:
-    return [
-        item._replace(key=f"{item.key}g", kind="gap", hidden=tuple(hidden)) for item in hidden[:1]
-    ]
+        last = self.bars[-1]
+        if self.arguments is None:
+            return Span(self.bars[0].start, last.end)
+        return Span(last.start, last.end)
 
 
 def line(item: Item) -> Line:
+    """Word one row. Notes and figures have no line, and are drawn as they are."""
     match item.kind:
         case "round":
-            return _round(item.round, item.number)
+            return _round_line(item.round, item.number)
         case "reasoning":
-            draft = item.round.draft
-            start = item.round.reasoning or "".join(draft.reasoning[:120] if draft else ())
-            return Line("▸", "", "dim", "Reasoning", note=one_line(start, 200))
+            start = streaming.reasoning(item.round, _REASONING_START)
+            return Line("Reasoning", note=one_line(start, 200))
         case "said":
-            return Line("▸", "", "dim", "Said", note=one_line(item.round.text, 200))
+            return Line("Said", note=one_line(item.round.text, 200))
         case "gap":
-            calls = [other.call for other in item.hidden if other.kind == "call" and other.call]
-            rounds = sum(other.kind == "round" for other in item.hidden)
-            failed = sum(call.status in _FAILED for call in calls)
-            name = f"{count(len(calls), 'more call')}, {count(rounds, 'round')}"
-            return Line("▸", "", "dim", name, warning=f"{failed:,} failed" if failed else "")
+            return _gap_line(item.hidden)
     assert item.call
-    return _call(item.call)
+    return _call_line(item.call)
 
 
-def _round(round: Round, number: int) -> Line:
-    out = Line("▸", "", "dim", f"Round {number}")
-    if round.usage.input or round.usage.output:
-        out.note = f"{round.usage.input:,} → {round.usage.output:,} tokens"
-    elif round.ended is None:
-        out.note = "waiting for the model" if round.first_token is None else "streaming"
+def _gap_line(hidden: tuple[Item, ...]) -> Line:
+    calls = [item.call for item in hidden if item.kind == "call" and item.call]
+    rounds = [item for item in hidden if item.kind == "round"]
+    name = f"{count(len(calls), 'more call')}, {count(len(rounds), 'round')}"
+    return Line(name, warning=_failures(calls))
+
+
+def _failures(calls: list[Call]) -> str:
+    """Words such as "3 failed", or nothing if no call did."""
+    failed = [call for call in calls if call.status in FAILED]
+    if not failed:
+        return ""
+    return f"{len(failed):,} failed"
+
+
+def _round_line(round: Round, number: int) -> Line:
+    worded = Line(
+        f"Round {number}",
+        note=_round_note(round),
+        warning=_retry_warning(round.retries),
+        bars=_round_bars(round),
+    )
+    if not streaming.in_progress(round) and round.stop is None:
+        worded.mark = "✗"
+        worded.tone = "bad"
+        worded.status = worded.note = "no whole reply"
+    return worded
+
+
+def _round_note(round: Round) -> str:
+    progress = _round_progress(round)
     if round.replayed:
-        out.note = f"replayed · {out.note}".rstrip(" ·")
-    if round.retries:
-        times = "once" if len(round.retries) == 1 else f"{len(round.retries)} times"
-        out.warning = f"{round.retries[-1].partition(':')[0]}, retried {times}"
-    if round.ended is not None and round.stop is None:
-        out.mark, out.status, out.tone = "✗", "no whole reply", "bad"
-        out.note = "no whole reply"
-    first = round.first_token
-    if first is not None:
-        out.bars = ("wait", round.started, first), ("model", first, round.ended)
-    else:
-        out.bars = (("model" if round.stop else "wait", round.started, round.ended),)
-    return out
+        return dotted("replayed", progress)
+    return progress
 
 
-def _call(call: Call) -> Line:
-    mark, tone = MARKS[call.status]
-    if call.problem:
-        arguments = call.written
-    else:
-        pairs = list(call.arguments.items())[:12]
-        arguments = ", ".join(f"{name}={_brief(value)}" for name, value in pairs)
-    waits = {"waiting": "needs your approval", "running": "running", "pending": ""}
-    note = (
-        waits[call.status] if call.status in UNFINISHED else call.summary or one_line(call.content)
+def _round_progress(round: Round) -> str:
+    usage = round.usage
+    if usage.input or usage.output:
+        return f"{usage.input:,} → {usage.output:,} tokens"
+    if not streaming.in_progress(round):
+        return ""
+    if round.first_token is None:
+        return "waiting for the model"
+    return "streaming"
+
+
+def _retry_warning(retries: list[str]) -> str:
+    if not retries:
+        return ""
+    cause = retries[-1].partition(":")[0]
+    if len(retries) == 1:
+        return f"{cause}, retried once"
+    return f"{cause}, retried {len(retries)} times"
+
+
+def _round_bars(round: Round) -> tuple[Bar, ...]:
+    first_token = round.first_token
+    if first_token is not None:
+        return Bar("wait", round.started, first_token), Bar("model", first_token, round.ended)
+    # A reply that did not stream has no first token, so all of its time goes to the model.
+    tone: Tone = "model" if round.stop else "wait"
+    return (Bar(tone, round.started, round.ended),)
+
+
+def _call_line(call: Call) -> Line:
+    status = call.status
+    mark, tone = _CALL_MARKS[status]
+    note = _UNFINISHED_NOTES.get(status)
+    if note is None:
+        note = call.summary or one_line(call.content)
+    return Line(
+        one_line(call.name, 64),
+        mark=mark,
+        status=status,
+        tone=tone,
+        arguments=one_line(_brief_arguments(call), 100),
+        note=note[:100],
+        bars=_call_bars(call, tone),
     )
-    out = Line(
-        mark, call.status, tone, one_line(call.name, 64), one_line(arguments, 100), note[:100]
-    )
+
+
+def _call_bars(call: Call, tone: Tone) -> tuple[Bar, ...]:
+    """A bar for the wait for approval, if there was one, and a bar for the run."""
+    started = call.started
+    bars = []
     if call.asked is not None:
-        out.bars = (("asked", call.asked, call.ended if call.started is None else call.started),)
-    if call.started is not None:
-        out.bars += ((tone, call.started, call.ended),)
-    return out
+        answered = call.ended if started is None else started
+        bars.append(Bar("asked", call.asked, answered))
+    if started is not None:
+        bars.append(Bar(tone, started, call.ended))
+    return tuple(bars)
 
 
-def _brief(value: object) -> str:
-    if isinstance(value, list | dict) and len(value) > 50:
+def _brief_arguments(call: Call) -> str:
+    if call.problem:
+        return call.written
+    pairs = list(call.arguments.items())[:_MOST_ARGUMENTS]
+    return ", ".join(f"{name}={_brief_value(value)}" for name, value in pairs)
+
+
+def _brief_value(value: object) -> str:
+    if isinstance(value, list | dict) and len(value) > _MOST_ITEMS:
         return f"[{len(value):,} items]"
-    return json.dumps(
-        one_line(value, 300) if isinstance(value, str) and len(value) > 300 else value,
-        ensure_ascii=False,
-    )[:400]
+    if isinstance(value, str) and len(value) > _MOST_STRING_CHARACTERS:
+        value = one_line(value, _MOST_STRING_CHARACTERS)
+    return json.dumps(value, ensure_ascii=False)[:_MOST_VALUE_CHARACTERS]
+
+
+def full_call(call: Call) -> str:
+    """The whole of a call that awaits approval, with its defaults and nothing cut.
+
+    Values are written with repr, which shows characters that would otherwise be invisible.
+    """
+    arguments = call.validated or {}
+    written = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+    return printable(keys.hide(f"{call.name}({written})"))
+
+
+def why_alone(call: Call) -> str:
+    """Why the call could not overlap with others, or nothing if it could."""
+    return call.alone
 
 
 @dataclass(slots=True)
 class Header:
+    """The words of the line that sums up a turn."""
+
     model: str
     facts: list[str]
+    """The host, and how many rounds, calls and failures there were."""
     alert: str
+    """What needs the user's attention, if anything does."""
     totals: list[str]
+    """The tokens and the cost."""
 
 
 def header(turn: Turn) -> Header:
-    rounds, calls = list(turn.rounds), turn.calls
-    named = next((round for round in reversed(rounds) if round.model), Round())
-    facts = [one_line(named.host, 60)] if named.host else []
-    facts += ["scripted, not a model"] * any(round.scripted for round in rounds)
-    facts += ["replayed"] * any(round.replayed for round in rounds)
-    facts += [count(len(rounds), "round")] * bool(rounds) + [count(len(calls), "call")] * bool(
-        calls
+    rounds = list(turn.rounds)
+    calls = turn.calls
+    named = _last_with_model(rounds)
+    return Header(
+        model=one_line(named.model, 60) or "nbtools",
+        facts=_source_facts(named.host, rounds) + _counts(rounds, calls),
+        alert=_alert(turn, calls),
+        totals=_token_totals(turn.usage) + _cost_total(turn),
     )
-    if failed := sum(call.status in _FAILED for call in calls):
-        facts.append(f"{failed:,} failed")
-    waiting = any(call.status == "waiting" for call in calls)
-    usage, totals = turn.usage, list[str]()
-    if usage.input or usage.output:
-        cached = f" ({usage.cached:,} cached)" if usage.cached else ""
-        totals += f"{usage.input:,} in{cached}", f"{usage.output:,} out"
-    if (cost := prices.cost(turn)) is not None:
-        totals.append(f"≈${cost:.2f}" if cost >= 0.1 else f"≈${cost:.4f}")
-    alert = "waiting for you" if waiting else _STATUS_WORDS.get(turn.status, "")
-    return Header(one_line(named.model, 60) or "nbtools", facts, alert, totals)
+
+
+def _last_with_model(rounds: list[Round]) -> Round:
+    """The latest round that names its model, or else a blank one."""
+    for round in reversed(rounds):
+        if round.model:
+            return round
+    return Round()
+
+
+def _source_facts(host: str, rounds: list[Round]) -> list[str]:
+    """Where the replies came from."""
+    facts = []
+    if host:
+        facts.append(one_line(host, 60))
+    if any(round.scripted for round in rounds):
+        facts.append("scripted, not a model")
+    if any(round.replayed for round in rounds):
+        facts.append("replayed")
+    return facts
+
+
+def _counts(rounds: list[Round], calls: list[Call]) -> list[str]:
+    counts = []
+    if rounds:
+        counts.append(count(len(rounds), "round"))
+    if calls:
+        counts.append(count(len(calls), "call"))
+    failures = _failures(calls)
+    if failures:
+        counts.append(failures)
+    return counts
+
+
+def _alert(turn: Turn, calls: list[Call]) -> str:
+    if any(call.status == "waiting" for call in calls):
+        return "waiting for you"
+    return _TURN_ALERTS.get(turn.status, "")
+
+
+def _token_totals(usage: Usage) -> list[str]:
+    if not usage.input and not usage.output:
+        return []
+    tokens_in = f"{usage.input:,} in"
+    if usage.cached:
+        tokens_in += f" ({usage.cached:,} cached)"
+    return [tokens_in, f"{usage.output:,} out"]
+
+
+def _cost_total(turn: Turn) -> list[str]:
+    cost = prices.cost(turn)
+    if cost is None:
+        return []
+    if cost >= 0.1:
+        return [f"≈${cost:.2f}"]
+    return [f"≈${cost:.4f}"]
 
 
 def answer(turn: Turn) -> str:
-    """The text below the timeline. What came with calls has its own row instead."""
-    return "" if turn.rounds and turn.rounds[-1].calls and not turn.answer else turn.text
+    """The text below the timeline. Text that came with calls has its own row instead."""
+    last = streaming.last_round(turn)
+    if last and last.calls and not turn.answer:
+        return ""
+    return turn.text
 
 
 def incomplete(turn: Turn) -> str:
-    whole = turn.status in ("running", "done", "limit", "refused")
-    return "" if whole or not answer(turn).strip() else "This answer is incomplete."
+    """A warning to put below an answer that broke off, or nothing."""
+    if turn.status in ("running", "done", "limit", "refused"):
+        return ""
+    if not answer(turn).strip():
+        return ""
+    return "This answer is incomplete."
+
+
+def footnotes(turn: Turn) -> list[str]:
+    """What nbtools has to say below the answer."""
+    return turn.notes
 
 
 def seconds(value: float) -> str:
+    """A duration, with no more digits than a reader can use."""
+    if value < 0.001:
+        return "<1 ms"
+    # The bound is just under 0.1, so that no value is rounded up to "100 ms".
     if value < 0.0995:
-        return f"{max(value * 1000, 0):.0f} ms" if value >= 0.001 else "<1 ms"
-    return f"{value:.1f} s" if value < 100 else f"{value:,.0f} s"
+        return f"{value * 1000:.0f} ms"
+    if value < 100:
+        return f"{value:.1f} s"
+    return f"{value:,.0f} s"
+
+
+def dotted(*parts: str) -> str:
+    """The parts that are not empty, with dots between them."""
+    return " · ".join(filter(None, parts))

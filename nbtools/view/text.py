@@ -1,65 +1,92 @@
 """A timeline as plain text, for a terminal and for a notebook's text copy."""
 
-import unicodedata
-
 from nbtools import keys
-from nbtools.record.turn import Turn
+from nbtools.record.turn import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import rows
-from nbtools.view.rows import Item
+from nbtools.view import outline, rows
+from nbtools.view.columns import fitted
+from nbtools.view.outline import Item
+from nbtools.view.rows import Line
 
-_NAME, _NOTE = 38, 30
+# With the mark and the time, these make a row 79 columns wide.
+_NAME_COLUMNS = 38
+_NOTE_COLUMNS = 30
+_PRINTED_LINES = 3
 
 
 def page(turn: Turn) -> str:
-    shown = rows.final(turn)
-    return "\n".join([*(line for item in shown for line in lines(item)), ending(turn)])
+    """A whole turn: its rows, then its totals and its answer."""
+    drawn = []
+    for item in outline.FINAL.shown(turn):
+        drawn += lines(item)
+    drawn.append(ending(turn))
+    return "\n".join(drawn)
 
 
 def ending(turn: Turn) -> str:
     """The totals and the answer, which follow the rows."""
     header = rows.header(turn)
-    facts = [header.model, *header.facts, header.alert, rows.seconds(turn.duration), *header.totals]
-    parts = [" · ".join(filter(None, facts)), rows.answer(turn), rows.incomplete(turn), *turn.notes]
-    return keys.hide(printable("\n\n".join(filter(None, parts))))
+    duration = rows.seconds(turn.duration)
+    totals = rows.dotted(header.model, *header.facts, header.alert, duration, *header.totals)
+    paragraphs = [totals, rows.answer(turn), rows.incomplete(turn), *rows.footnotes(turn)]
+    return keys.hide(printable("\n\n".join(filter(None, paragraphs))))
 
 
 def lines(item: Item, narrow: bool = False) -> list[str]:
-    """`narrow` leaves out the padding and the prints."""
+    """One row's lines. `narrow` leaves out the padding, and all that would go below a call."""
     if item.kind == "figure":
         return []
     if item.kind == "note":
-        return [printable(f"    {line}") for note in item.round.notes for line in note.split("\n")]
+        return _note_lines(item.round.notes)
+
     line = rows.line(item)
-    name = line.name if line.arguments is None else f"{line.name}({line.arguments})"
-    name = name if item.kind == "round" else f"  {name}"
-    note = " · ".join(filter(None, [line.warning, line.note]))
-    start, end = line.span or (0, None)
-    took = "" if end is None else rows.seconds(end - start)
+    # An arrow invites a click, and text cannot be opened.
     mark = line.mark if line.status else " "
+    name = _name(item, line)
+    note = rows.dotted(line.warning, line.note)
+    took = _duration(line)
     if narrow:
         return [f"{mark} {name}  {note}  {took}".rstrip()]
-    drawn = [f"{mark} {fitted(name, _NAME)} {fitted(note, _NOTE)} {took:>7}".rstrip()]
-    if item.call and line.tone == "bad" and len(note) > _NOTE:
-        drawn.append(f"      {one_line(item.call.content, 300)}")
-    if item.call and item.call.output:
-        printed = item.call.output.strip().split("\n")
-        drawn += (f"      │ {one_line(words, 70)}" for words in printed[:3])
-        drawn += ["      │ …"] * (len(printed) > 3)
+
+    padded = f"{mark} {fitted(name, _NAME_COLUMNS)} {fitted(note, _NOTE_COLUMNS)} {took:>7}"
+    drawn = [padded.rstrip()]
+    if item.call:
+        if line.tone == "bad" and len(note) > _NOTE_COLUMNS:
+            # The error did not fit in its column, and is too important to lose.
+            drawn.append(f"      {one_line(item.call.content, 300)}")
+        drawn += _printed_lines(item.call)
     return drawn
 
 
-def width(words: str) -> int:
-    """In terminal columns, of which a Chinese character takes two."""
-    if words.isascii():
-        return len(words)
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in words)
+def _note_lines(notes: list[str]) -> list[str]:
+    drawn = []
+    for note in notes:
+        drawn += [printable(f"    {line}") for line in note.split("\n")]
+    return drawn
 
 
-def fitted(words: str, columns: int) -> str:
-    if width(words) > columns:
-        words = words[:columns]
-        while width(words) >= columns:
-            words = words[:-1]
-        words += "…"
-    return words + " " * (columns - width(words))
+def _name(item: Item, line: Line) -> str:
+    """A row's name, indented unless it is the round that the following rows belong to."""
+    if item.kind == "round":
+        return line.name
+    if line.arguments is None:
+        return f"  {line.name}"
+    return f"  {line.name}({line.arguments})"
+
+
+def _duration(line: Line) -> str:
+    span = line.span
+    if span is None or span.end is None:
+        return ""
+    return rows.seconds(span.end - span.start)
+
+
+def _printed_lines(call: Call) -> list[str]:
+    """The start of what a tool printed."""
+    if not call.output:
+        return []
+    printed = call.output.strip().split("\n")
+    drawn = [f"      │ {one_line(words, 70)}" for words in printed[:_PRINTED_LINES]]
+    if len(printed) > _PRINTED_LINES:
+        drawn.append("      │ …")
+    return drawn

@@ -1,0 +1,14 @@
+"""Show a turn while it runs, take the user's decisions, and leave plain output behind."""
+
+from nbtools import frontend
+from nbtools.notebook.live.base import LiveView
+from nbtools.notebook.live.kernel import KernelView
+from nbtools.notebook.live.terminal import TerminalView
+from nbtools.record.turn import Turn
+
+
+def watch(turn: Turn, widget: bool) -> LiveView:
+    """The view that suits this front end. The caller starts it, and closes it after the turn."""
+    if frontend.kernel():
+        return KernelView(turn, widget)
+    return TerminalView(turn)

@@ -1,0 +1,57 @@
+"""What a tool displayed while it ran, sorted into pictures and everything else.
+
+Pictures get a row of their own and are always in sight. The rest shows when a call is opened.
+"""
+
+import base64
+
+from nbtools.record.turn import Call, Json
+
+_SVG = "image/svg+xml"
+_PICTURE_TYPES = ("image/png", "image/jpeg", _SVG)
+
+
+def has_pictures(call: Call) -> bool:
+    if call.images:
+        return True
+    return any(map(_picture_type, _displays(call)))
+
+
+def picture_urls(call: Call) -> list[str]:
+    """Each of the call's pictures as a data URL."""
+    urls = []
+    for display in _displays(call):
+        mime = _picture_type(display)
+        if mime:
+            urls.append(_data_url(mime, display[mime]))
+    if urls:
+        return urls
+    # Displays are not saved, so a restored call has only the images that the model got.
+    return [image.url for image in call.images]
+
+
+def other_displays(call: Call) -> list[Json]:
+    """The MIME bundles that are not pictures."""
+    return [display for display in _displays(call) if not _picture_type(display)]
+
+
+def _displays(call: Call) -> list[Json]:
+    return call.displays
+
+
+def _picture_type(display: Json) -> str | None:
+    """The image type under which a display is shown, if it is a picture."""
+    for mime in _PICTURE_TYPES:
+        if mime in display:
+            return mime
+    return None
+
+
+def _data_url(mime: str, data: str | bytes) -> str:
+    # In a MIME bundle, an SVG is its source text. Other images are bytes, or base64 already.
+    if mime == _SVG and isinstance(data, str):
+        data = data.encode()
+    if isinstance(data, bytes):
+        data = base64.b64encode(data).decode()
+    unwrapped = "".join(str(data).split())
+    return f"data:{mime};base64,{unwrapped}"

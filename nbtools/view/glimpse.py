@@ -1,0 +1,45 @@
+"""A running turn as plain output, for a front end that has no widget, or has none yet.
+
+Plain output cannot be patched, so every update sends all of it. It is therefore kept small, and
+`state` tells cheaply whether an update is needed at all.
+"""
+
+from nbtools import keys
+from nbtools.record.turn import Round, Turn
+from nbtools.view import html, streaming
+
+_ANSWER_CHARACTERS = 1200
+
+
+def bundle(turn: Turn) -> dict[str, str]:
+    """The latest rows and the end of the answer, as a MIME bundle."""
+    return {"text/html": html.glimpse(turn, _end_of_answer(turn)), "text/plain": "Asking…"}
+
+
+def state(turn: Turn) -> object:
+    """A value that changes whenever the glimpse would, apart from its clock."""
+    last = streaming.last_round(turn)
+    if last is None:
+        return None
+    statuses = [call.status for call in last.calls]
+    return last, _amounts_streamed(last), len(last.retries), statuses
+
+
+def _amounts_streamed(round: Round) -> list[int]:
+    draft = streaming.draft_of(round)
+    if draft is None:
+        return []
+    arguments = [len(slot.pieces) for slot in draft.slots]
+    return [len(draft.text), len(draft.reasoning), *arguments]
+
+
+def _end_of_answer(turn: Turn) -> str:
+    draft = streaming.draft_of(streaming.last_round(turn))
+    if draft is None:
+        return ""
+    # A piece has at least one character, so this many pieces are enough.
+    words = "".join(draft.text[-_ANSWER_CHARACTERS:])
+    if len(words) <= _ANSWER_CHARACTERS:
+        return words
+    # Keys are hidden before the cut, since half a key would no longer be recognised.
+    return "…" + keys.hide(words)[-_ANSWER_CHARACTERS:]
