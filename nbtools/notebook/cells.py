@@ -1,57 +1,42 @@
 """The running cell: its identity, its text as typed, and running its body as ordinary code."""
 
 import ast
-import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbtools import frontend
-from nbtools.errors import ConfigError
-from nbtools.toolbox.toolbox import look_up
-from nbtools.tools.names import SHORT_TEXT
-from nbtools.util.text import normalize
-
-_MENTION = re.compile(r"(\\?)\{\{\s*([^\W\d]\w*)\s*\}\}")
 
 
-def identity() -> tuple[str | None, str | None]:
-    """The cell's id, where the front end sends one, and an id for this run of it."""
+class Identity(NamedTuple):
+    """Which cell is running, which tells a cell that runs again from a new one."""
+
+    cell: str | None
+    """The cell's id, where the front end sends one."""
+    run: str | None
+    """An id for this run of the cell, which only a kernel has."""
+
+
+def identity() -> Identity:
     request = frontend.request()
     metadata = request.get("metadata") or {}
-    cell = metadata.get("cellId") or (metadata.get("colab") or {}).get("cell_id")
-    return cell, request.get("header", {}).get("msg_id")
+    colab = metadata.get("colab") or {}
+    cell = metadata.get("cellId") or colab.get("cell_id")
+    run = request.get("header", {}).get("msg_id")
+    return Identity(cell, run)
 
 
-def as_typed(shell: Any, raw: str, body: str) -> str:
-    """IPython strips `>>> ` from a magic's body; the cell's own text still has it."""
-    first, _, rest = raw.lstrip().partition("\n")
-    if (
-        first.startswith("%%ask")
-        and rest.strip() != body.strip()
-        and repr(body) in shell.transform_cell(raw)
-    ):
-        body = rest
+def as_typed(shell: Any, raw_cell: str, body: str) -> str:
+    """The body of an %%ask cell as the user typed it.
+
+    IPython strips prompts such as `>>> ` from a magic's body. The cell's own text still has them.
+    """
+    first_line, _, typed = raw_cell.lstrip().partition("\n")
+    was_changed = first_line.startswith("%%ask") and typed.strip() != body.strip()
+    # Code may call the magic while another %%ask cell runs. The body is this cell's only if it
+    # appears in the call that IPython makes of the cell.
+    if was_changed and repr(body) in shell.transform_cell(raw_cell):
+        body = typed
     return body.replace("\r\n", "\n").strip("\n").rstrip()
-
-
-def expand(question: str, namespace: dict[str, Any]) -> tuple[str, dict[str, object]]:
-    """Resolve each {{name}}. A short value takes its place; anything else goes by its name."""
-    variables: dict[str, object] = {}
-
-    def replace(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[0][1:]
-        try:
-            value = look_up(namespace, name := normalize(match[2]))
-        except ConfigError as error:
-            raise ConfigError(f"{error} To send {match[0]} as text, write \\{match[0]}.") from None
-        short = isinstance(value, str) and 0 < len(value) <= SHORT_TEXT
-        if short or isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e100):
-            return str(value)
-        variables[name] = value
-        return name
-
-    return _MENTION.sub(replace, question), variables
 
 
 class Code:
@@ -59,30 +44,49 @@ class Code:
 
     def __init__(self, shell: Any, body: str) -> None:
         self._shell = shell
-        # The blank line stands for the magic's own, so that line numbers match the cell.
-        source = "\n" * (1 + len(body) - len(body.lstrip("\n"))) + shell.transform_cell(body)
-        number = len(shell.history_manager.input_hist_raw) - 1
-        self._name = shell.compile.cache(source, number, raw_code=source)
-        self._tree = shell.transform_ast(shell.compile.ast_parse(source, filename=self._name))
-        self.functions = list(dict.fromkeys(_defined(self._tree)))
-        """The public functions that it defines."""
+        source = _lines_above(body) + shell.transform_cell(body)
+        cell_number = len(shell.history_manager.input_hist_raw) - 1
+        # Caching the source lets tracebacks and `inspect` show it.
+        self._filename = shell.compile.cache(source, cell_number, raw_code=source)
+        tree = shell.compile.ast_parse(source, filename=self._filename)
+        self._tree = shell.transform_ast(tree)
+        self.functions = list(dict.fromkeys(_public_functions(self._tree)))
+        """The names of the public functions that it defines, each once and in order."""
 
     def run(self) -> object:
-        """Returns the value of a last expression, as a cell shows it."""
+        """Run the code, and return the value of a last expression for the cell to show."""
+        # IPython leaves this frame and those above it out of a traceback.
         __tracebackhide__ = "__ipython_bottom__"
-        shell, body = self._shell, self._tree.body
-        last = body.pop() if body and isinstance(body[-1], ast.Expr) else None
-        exec(shell.compile(self._tree, self._name, "exec"), shell.user_global_ns, shell.user_ns)
+        shell = self._shell
+        last = self._take_last_expression()
+        statements = shell.compile(self._tree, self._filename, "exec")
+        exec(statements, shell.user_global_ns, shell.user_ns)
         if last is None:
             return None
-        expression = shell.compile(ast.Expression(last.value), self._name, "eval")
+        expression = shell.compile(last, self._filename, "eval")
         return eval(expression, shell.user_global_ns, shell.user_ns)
 
+    def _take_last_expression(self) -> ast.Expression | None:
+        statements = self._tree.body
+        if not statements or not isinstance(statements[-1], ast.Expr):
+            return None
+        return ast.Expression(statements.pop().value)
 
-def _defined(node: ast.AST) -> Iterator[str]:
+
+def _lines_above(body: str) -> str:
+    """Blank lines that make the code's line numbers match the cell's.
+
+    One stands for the magic's own line, and the others for the empty lines that IPython strips.
+    """
+    empty_lines = len(body) - len(body.lstrip("\n"))
+    return "\n" * (1 + empty_lines)
+
+
+def _public_functions(node: ast.AST) -> Iterator[str]:
+    """Look inside blocks such as `if` and `try`, but not inside classes or other functions."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
             if not child.name.startswith("_"):
                 yield child.name
         elif not isinstance(child, ast.ClassDef | ast.expr):
-            yield from _defined(child)
+            yield from _public_functions(child)

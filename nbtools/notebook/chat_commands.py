@@ -4,113 +4,204 @@ from argparse import Namespace
 from typing import Any
 
 from nbtools import frontend
+from nbtools.chat import Chat
 from nbtools.errors import ConfigError
-from nbtools.notebook import cells, lines
+from nbtools.notebook import cells, lines, mentions
 from nbtools.notebook.session import Session
+from nbtools.record.turn import Turn
 from nbtools.toolbox.toolbox import look_up
+from nbtools.tools.tool import Tool
 from nbtools.util.text import count, one_line
+from nbtools.util.words import split_names
 from nbtools.view import bundle
 from nbtools.view.tables import table
 
+_MOST_LISTED_TURNS = 20
+
 
 def chat(shell: Any, session: Session, options: Namespace) -> None:
-    chat, notes = session.chat, list[str]()
+    """Run %chat: apply its flags, then show the settings or the turn that was asked for."""
+    _check_chat_options(options)
+    _configure(session.chat, options)
+    notes = _change_history(shell, session, options)
+    if options.show is not None:
+        shell.display_pub.publish(bundle(_numbered_turn(session, options.show)))
+        return
+
+    running_model = ""
+    if options.model or options.no_replay:
+        running_model = _start_model(session)
+    rows = _setting_rows(session, running_model)
+    if _is_bare(options):
+        rows += _state_rows(session) + _turn_rows(session.chat.turns)
+    shell.display_pub.publish(table(rows, notes))
+
+
+def _check_chat_options(options: Namespace) -> None:
     if options.live and options.replay is None:
         raise ConfigError("--live goes with --replay. To leave replay, use %chat --no-replay.")
     if options.replay is not None and options.resume is not None:
         raise ConfigError("Choose one: --resume continues the saved chat, --replay runs it again.")
-    if f"--{options.model}".lower() in lines.chat_parser().flags:
-        raise ConfigError(f"Did you mean %chat --{options.model.lower()}?")
-    changes = {name: getattr(options, name) for name in ("base_url", "protocol", "key_env")}
-    chat.configure(options.model, **changes)
+    # Without this, `%chat reset` would choose a model that is called "reset".
+    as_flag = f"--{options.model}".lower()
+    if as_flag in lines.chat_parser().flags:
+        raise ConfigError(f"Did you mean %chat {as_flag}?")
+
+
+def _is_bare(options: Namespace) -> bool:
+    """Whether %chat was given no model and no flag."""
+    return all(value in (None, False) for value in vars(options).values())
+
+
+def _configure(chat: Chat, options: Namespace) -> None:
+    chat.configure(
+        options.model,
+        base_url=options.base_url,
+        protocol=options.protocol,
+        key_env=options.key_env,
+    )
     if options.system is not None:
         chat.system = options.system
+
+
+def _change_history(shell: Any, session: Session, options: Namespace) -> list[str]:
+    """Apply the flags that forget, resume or replay turns, and return notes for the user."""
+    notes = []
     if options.reset:
         session.reset()
         notes.append("The turns are forgotten; the settings and the tools stay.")
     if options.no_replay:
         session.recording = None
-    if options.resume is not None or options.replay is not None:
-        notes += _from_notebook(shell, session, options)
-    if options.show is not None:
-        return _show(shell, session, options.show)
-    running = None
-    if (options.model or options.no_replay) and chat.model and not session.recording:
-        running = chat.route.link().ready(frontend.Status())
-    bare = not any(value not in (None, False) for value in vars(options).values())
-    shell.display_pub.publish(
-        table(_settings(session, running.model if running else "", bare), notes)
-    )
+    if options.resume is not None:
+        notes += _resume(shell, session, options.resume)
+    if options.replay is not None:
+        notes += _replay(shell, session, options.replay, options.live)
+    return notes
 
 
-def _from_notebook(shell: Any, session: Session, options: Namespace) -> list[str]:
-    from nbtools.models.replay import Recording
+def _resume(shell: Any, session: Session, path: str) -> list[str]:
     from nbtools.notebook import ipynb
 
-    flag = "--replay" if options.resume is None else "--resume"
-    notebook = ipynb.read(ipynb.find(options.resume or options.replay or "", shell.user_ns, flag))
-    if options.resume is None:
-        session.reset()
-        session.recording = Recording(notebook.cells, options.live)
-        found = f"{count(len(notebook.cells), 'saved turn')} in {notebook.path.name}"
-        return [f"Replies come from the {found}; tools run for real.", *notebook.problems]
+    notebook = ipynb.read(ipynb.find(path, shell.user_ns, "--resume"))
     turns, notes = notebook.chain()
     session.recording = None
     session.resume(turns, notebook.cells)
     return [f"Resumed {count(len(turns), 'turn')} from {notebook.path.name}.", *notes]
 
 
-def _show(shell: Any, session: Session, number: int) -> None:
+def _replay(shell: Any, session: Session, path: str, live: bool) -> list[str]:
+    from nbtools.models.replay import Recording
+    from nbtools.notebook import ipynb
+
+    notebook = ipynb.read(ipynb.find(path, shell.user_ns, "--replay"))
+    session.reset()
+    session.recording = Recording(notebook.cells, live)
+    found = f"{count(len(notebook.cells), 'saved turn')} in {notebook.path.name}"
+    return [f"Replies come from the {found}; tools run for real.", *notebook.problems]
+
+
+def _numbered_turn(session: Session, number: int) -> Turn:
+    """The turn for --show. Numbers count from 1, or from the end if they are negative."""
+    if number == lines.LAST_TURN and session.last:
+        # This one may have failed, and so be missing from the chat.
+        return session.last
     turns = session.chat.turns
-    if number == -1 and session.last:
-        turn = session.last
-    elif number and abs(number) <= len(turns):
-        turn = turns[number - (number > 0)]
-    else:
+    if number == 0 or abs(number) > len(turns):
         raise ConfigError(f"The chat has {count(len(turns), 'turn')}; they count from 1.")
-    shell.display_pub.publish(bundle(turn))
+    if number > 0:
+        return turns[number - 1]
+    return turns[number]
 
 
-def _settings(session: Session, running: str, everything: bool) -> list[list[str]]:
+def _start_model(session: Session) -> str:
+    """Start the model if it runs locally, and return its name. Replay needs no model."""
+    if not session.chat.model or session.recording:
+        return ""
+    running = session.chat.route.link().ready(frontend.Status())
+    if not running:
+        return ""
+    return running.model
+
+
+def _setting_rows(session: Session, running_model: str) -> list[list[str]]:
+    """The rows that every %chat shows."""
     chat = session.chat
-    if endpoint := chat.route.endpoint:
-        model = f"{running or endpoint.model} · {endpoint.host} · {endpoint.protocol.name} protocol"
-    else:
-        model = "none yet; try %chat local"
-    rows = [["Model", model]] if endpoint or not session.recording else []
-    rows += [["System", one_line(chat.system, 200)]] if chat.system else []
-    if not everything:
-        return rows
+    endpoint = chat.route.endpoint
+    rows = []
+    if endpoint:
+        model = running_model or endpoint.model
+        rows.append(["Model", f"{model} · {endpoint.host} · {endpoint.protocol.name} protocol"])
+    elif not session.recording:
+        rows.append(["Model", "none yet; try %chat local"])
+    if chat.system:
+        rows.append(["System", one_line(chat.system, 200)])
+    return rows
+
+
+def _state_rows(session: Session) -> list[list[str]]:
+    """The rows that a bare %chat adds."""
+    chat = session.chat
+    rows = []
     if session.recording:
-        rows.append(["Replay", "on, then live" if session.recording.live else "on"])
+        mode = "on, then live" if session.recording.live else "on"
+        rows.append(["Replay", mode])
+    tools = one_line(", ".join(chat.tools.names()), 400)
     usage = chat.usage
-    rows.append(["Tools", one_line(", ".join(chat.tools.names()), 400) or "none"])
+    rows.append(["Tools", tools or "none"])
     rows.append(["Usage", f"{usage.input:,} in ({usage.cached:,} cached) · {usage.output:,} out"])
     rows.append(["Turns", str(len(chat.turns))])
-    for number, turn in list(enumerate(chat.turns, 1))[-20:]:
-        status = "" if turn.status == "done" else f" ({turn.status})"
-        rows.append([f"Turn {number}", one_line(turn.question, 80) + status])
+    return rows
+
+
+def _turn_rows(turns: list[Turn]) -> list[list[str]]:
+    numbered = list(enumerate(turns, 1))
+    rows = []
+    for number, turn in numbered[-_MOST_LISTED_TURNS:]:
+        words = one_line(turn.question, 80)
+        if turn.status != "done":
+            words += f" ({turn.status})"
+        rows.append([f"Turn {number}", words])
     return rows
 
 
 def ask(magics: Any, session: Session, line: str, body: str) -> None:
-    shell, chat = magics.shell, session.chat
-    options = lines.ask_parser().read(lines.split(line))
-    if options.output and not options.output.isidentifier():
-        raise ConfigError(f"-o needs a variable's name, and {options.output} is not one.")
-    question, variables = cells.expand(cells.as_typed(shell, magics.raw_cell, body), shell.user_ns)
-    chosen = None
-    if options.tools is not None:
-        chosen = [chat.tools[name] for name in dict.fromkeys(lines.names(options.tools))]
-    plan = chat.plan(
-        options.choice, magics.max_rounds if options.max_rounds is None else options.max_rounds,
-        look_up(shell.user_ns, options.schema) if options.schema else None,
-        variables, options.model, chosen,
-    )  # fmt: skip
-    before = session.last
+    """Run %%ask."""
+    namespace = magics.shell.user_ns
+    options = _read_ask_line(line, magics.max_rounds)
+    typed = cells.as_typed(magics.shell, magics.raw_cell, body)
+    question, variables = mentions.expand(typed, namespace)
+    tools = _chosen_tools(session.chat, options.tools)
+    schema = look_up(namespace, options.schema) if options.schema else None
+    plan = session.chat.plan(
+        choice=options.choice,
+        max_rounds=options.max_rounds,
+        schema=schema,
+        variables=variables,
+        model=options.model,
+        tools=tools,
+    )
+
+    previous = session.last
     try:
         session.ask(plan, question, f"{line}\n{body}", options.new, magics.widget)
     finally:
         # A failed turn is stored too, or the variable would pass an old answer off as this one.
-        if options.output and session.last is not before:
-            shell.user_ns[options.output] = session.last
+        if options.output and session.last is not previous:
+            namespace[options.output] = session.last
+
+
+def _read_ask_line(line: str, default_max_rounds: int) -> Namespace:
+    options = lines.ask_parser().read(lines.split(line))
+    if options.output and not options.output.isidentifier():
+        raise ConfigError(f"-o needs a variable's name, and {options.output} is not one.")
+    if options.max_rounds is None:
+        options.max_rounds = default_max_rounds
+    return options
+
+
+def _chosen_tools(chat: Chat, words: list[str] | None) -> list[Tool] | None:
+    """The tools that --tools names, each once. None offers them all."""
+    if words is None:
+        return None
+    names = dict.fromkeys(split_names(words))
+    return [chat.tools[name] for name in names]

@@ -1,37 +1,79 @@
-"""Tab completion for the magics' lines."""
+"""Tab completion for the magics' lines. It is imported when Tab is first pressed on one."""
 
 import re
 from typing import Any
 
+from nbtools.models.providers import PROVIDERS
+from nbtools.notebook import lines, mcp_command
+from nbtools.notebook.tool_commands import COMMANDS
+from nbtools.protocols import PROTOCOLS
+from nbtools.record.turn import CHOICES
+
+_LOCAL_MODELS = ("local", "local/smollm2-1.7b", "local/smollm2-135m")
+
 
 def complete(magics: Any, event: Any) -> list[str] | None:
-    from nbtools.models.providers import PROVIDERS
-    from nbtools.notebook import lines, mcp_command
-    from nbtools.notebook.tool_commands import COMMANDS
-    from nbtools.protocols import PROTOCOLS
-    from nbtools.record.turn import CHOICES
+    """The words that could finish the one at the cursor.
 
-    *words, partial = re.split(r"\s+", event.text_until_cursor.lstrip().rpartition("\n")[2])
+    None leaves the job to IPython, which offers its own names and paths.
+    """
+    line = event.text_until_cursor.lstrip().rpartition("\n")[2]
+    *words, partial = re.split(r"\s+", line)
     if not words:
         return None
-    magic, previous = words[0].lstrip("%"), words[-1]
+
     tools = magics.session.chat.tools.names()
-    models = ["local", "local/smollm2-1.7b", "local/smollm2-135m", *(f"{p}/" for p in PROVIDERS)]
-    parser = {"chat": lines.chat_parser, "ask": lines.ask_parser}.get(magic)
-    if partial.startswith("-") and words[1:2] == ["mcp"]:
-        options = mcp_command.parser().flags
-    elif partial.startswith("-"):
-        options = (parser() if parser else lines.tools_parser(words[0])).flags
-    elif previous == "--protocol":
-        options = list(PROTOCOLS)
-    elif previous == "--choice":
-        options = [*CHOICES, *tools]
-    elif previous == "--tools" or words[1:2] in (["remove"], ["schema"]):
-        options, partial = tools, partial.rpartition(",")[2]
-    elif previous == "--model" or (magic, len(words)) == ("chat", 1):
-        options = models
-    elif words == ["%tools"]:
-        options = list(COMMANDS)
+    if partial.startswith("-"):
+        options = _parser_for(words).flags
+    elif _wants_tool_names(words):
+        options = tools
+        # In a list such as a,b only the name after the last comma is being typed.
+        partial = partial.rpartition(",")[2]
     else:
-        return None  # IPython's own names and paths are what is wanted.
-    return [option for option in options if option.startswith(partial)] or None
+        options = _values_after(words, tools)
+    matches = [option for option in options if option.startswith(partial)]
+    return matches or None
+
+
+def _magic(words: list[str]) -> str:
+    return words[0].lstrip("%")
+
+
+def _command(words: list[str]) -> str:
+    """The word after the magic, such as "remove" in `%tools remove`."""
+    if len(words) < 2:
+        return ""
+    return words[1]
+
+
+def _parser_for(words: list[str]) -> lines.Parser:
+    if _command(words) == "mcp":
+        return mcp_command.parser()
+    if _magic(words) == "chat":
+        return lines.chat_parser()
+    if _magic(words) == "ask":
+        return lines.ask_parser()
+    return lines.tools_parser(words[0])
+
+
+def _wants_tool_names(words: list[str]) -> bool:
+    previous = words[-1]
+    if previous in ("--protocol", "--choice"):
+        return False
+    return previous == "--tools" or _command(words) in ("remove", "schema")
+
+
+def _values_after(words: list[str], tools: list[str]) -> list[str]:
+    """What may follow these words, other than a flag or a list of tools."""
+    previous = words[-1]
+    if previous == "--protocol":
+        return list(PROTOCOLS)
+    if previous == "--choice":
+        return [*CHOICES, *tools]
+    right_after_chat = _magic(words) == "chat" and len(words) == 1
+    if previous == "--model" or right_after_chat:
+        prefixes = [f"{provider}/" for provider in PROVIDERS]
+        return [*_LOCAL_MODELS, *prefixes]
+    if words == ["%tools"]:
+        return list(COMMANDS)
+    return []

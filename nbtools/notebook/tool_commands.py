@@ -3,65 +3,85 @@
 import json
 import re
 from argparse import Namespace
-from collections.abc import Iterable
 from typing import Any
 
 from nbtools import protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
-from nbtools.notebook import cells, lines
+from nbtools.notebook import cells, lines, tool_table
 from nbtools.record.turn import Json
 from nbtools.toolbox.toolbox import look_up
 from nbtools.tools.tool import Tool
-from nbtools.util.text import count, one_line, suggest
-from nbtools.view.tables import table
+from nbtools.util.text import count, suggest
+from nbtools.util.words import split_names
 
 COMMANDS = ("add", "remove", "schema", "mcp")
 
+_MCP_LINE = re.compile(r"\s*mcp(?P<rest>\s.*)?", re.IGNORECASE | re.DOTALL)
+
 
 def run_cell(shell: Any, chat: Chat, options: Namespace, body: str) -> object:
+    """Run a %%tools cell, make tools of its functions, and return the value for it to show."""
+    # An error in the cell should show the user's frames, and none of ours.
     __tracebackhide__ = True
-    code, flags = cells.Code(shell, body), _flags(options)
+    code = cells.Code(shell, body)
     if options.confirm:
-        chat.tools.guard(code.functions)  # first: the cell may redefine a tool and then fail
+        # This comes first, because the cell may redefine a tool and then fail.
+        chat.tools.guard(code.functions)
     before = {name: shell.user_ns.get(name) for name in code.functions}
     value = code.run()
-    # A `def` in a branch that was not taken defined nothing.
-    defined = [name for name, old in before.items() if shell.user_ns.get(name, old) is not old]
-    cell = cells.identity()[0]
-    gone = chat.tools.withdraw(cell, keep=defined) if cell else []
-    notes = [f"No longer offered: {', '.join(gone)}."] if gone else []
+    defined = _rebound(before, shell.user_ns)
+
+    cell = cells.identity().cell
+    notes = _withdraw_others(chat, cell, defined)
     if not defined:
         notes.append("This cell defines no public function, so it added no tool.")
-    _register(shell, chat, defined, cell, flags, notes)
+    _add(shell, chat, defined, options, cell, notes)
     return value
 
 
-def run_line(shell: Any, chat: Chat, line: str) -> None:
-    if mcp := re.fullmatch(r"\s*mcp(\s.*)?", line, re.IGNORECASE | re.DOTALL):
-        from nbtools.notebook import mcp_command
+def _rebound(before: dict[str, object], namespace: dict[str, Any]) -> list[str]:
+    """The names that have a new value. A `def` in a branch that was not taken gave it none."""
+    return [name for name, old in before.items() if namespace.get(name, old) is not old]
 
-        return _show(shell, *mcp_command.connect(shell, chat, mcp[1] or ""))
-    words = lines.split(line)
-    command = words.pop(0).lower() if words else "list"
+
+def _withdraw_others(chat: Chat, cell: str | None, defined: list[str]) -> list[str]:
+    """Stop offering the tools that this cell no longer defines, and return a note that says so."""
+    if not cell:
+        return []
+    gone = chat.tools.withdraw(cell, keep=defined)
+    if not gone:
+        return []
+    return [f"No longer offered: {', '.join(gone)}."]
+
+
+def run_line(shell: Any, chat: Chat, line: str) -> None:
+    """Run %tools."""
+    mcp_line = _MCP_LINE.fullmatch(line)
+    if mcp_line:
+        # This line follows a shell's rules, so it is passed on before it is split.
+        _add_server(shell, chat, mcp_line["rest"] or "")
+        return
+
+    command, *words = lines.split(line) or ["list"]
     options = lines.tools_parser("%tools").read(words)
-    names = lines.names(options.names)
+    _run_command(shell, chat, command.lower(), options)
+
+
+def _run_command(shell: Any, chat: Chat, command: str, options: Namespace) -> None:
+    names = split_names(options.names)
     if command in ("add", "remove") and not names:
         raise ConfigError(f"Name the tools: %tools {command} get_weather")
     match command:
         case "list":
-            empty = "No tools yet. Define some in a %%tools cell, or use %tools add NAME."
-            _show(shell, chat.tools, [] if len(chat.tools) else [empty])
+            _list(shell, chat)
         case "add":
-            _register(shell, chat, names, None, _flags(options), [])
+            _add(shell, chat, names, options, cell=None, notes=[])
         case "remove":
             chat.tools.remove(*names)
             print(f"Removed {', '.join(names)}; {count(len(chat.tools), 'tool')} left.")
         case "schema":
-            protocol = protocols.named(options.protocol or chat.protocol or "chat")
-            chosen = [chat.tools[name] for name in names] or list(chat.tools)
-            sent = [protocol.tool(tool.definition) for tool in chosen]
-            print(json.dumps(sent[0] if len(names) == 1 else sent, ensure_ascii=False, indent=2))
+            _print_schemas(chat, names, options.protocol)
         case _:
             raise ConfigError(
                 f"%tools has no command {command}.{suggest(command, COMMANDS)} "
@@ -69,55 +89,80 @@ def run_line(shell: Any, chat: Chat, line: str) -> None:
             )
 
 
-def _flags(options: Namespace) -> Json:
-    return {name: getattr(options, name) for name in ("confirm", "parallel", "timeout")}
+def _add_server(shell: Any, chat: Chat, line: str) -> None:
+    from nbtools.notebook import mcp_command
+
+    connected = mcp_command.connect(shell, chat, line)
+    tool_table.show(shell, connected.tools, connected.notes)
 
 
-def _register(
-    shell: Any, chat: Chat, names: list[str], cell: str | None, flags: Json, notes: list[str]
+def _list(shell: Any, chat: Chat) -> None:
+    notes = []
+    if len(chat.tools) == 0:
+        notes.append("No tools yet. Define some in a %%tools cell, or use %tools add NAME.")
+    tool_table.show(shell, chat.tools, notes)
+
+
+def _print_schemas(chat: Chat, names: list[str], protocol_name: str | None) -> None:
+    """Print the JSON that describes the named tools to a model, or else all the tools."""
+    protocol = protocols.named(protocol_name or chat.protocol or "chat")
+    tools = [chat.tools[name] for name in names] or list(chat.tools)
+    schemas = [protocol.tool(tool.definition) for tool in tools]
+    shown = schemas[0] if len(names) == 1 else schemas
+    print(json.dumps(shown, ensure_ascii=False, indent=2))
+
+
+def _add(
+    shell: Any, chat: Chat, names: list[str], options: Namespace, cell: str | None, notes: list[str]
 ) -> None:
-    """One function that cannot be a tool does not stop the others."""
-    added, problems = [], []
-    told = {server: len(server.notes) for server in chat.tools.servers}
-    served = {tool.name: tool for server in told for tool in server.tools}
+    """Make tools of the names and list them, with `notes` before any others.
+
+    A function that cannot be a tool does not stop the rest. It is an error only if none can.
+    """
+    flags = {"confirm": options.confirm, "parallel": options.parallel, "timeout": options.timeout}
+    # A new tool may take the name of a server's tool, and the server then notes the renaming.
+    notes_seen = {server: len(server.notes) for server in chat.tools.servers}
+    served = _served_tools(chat)
+    added = []
+    problems = []
     for name in names:
         try:
             if name in served and name not in shell.user_ns:
+                # Naming a server's tool changes its flags.
                 added.append(chat.tools.add(served[name], **flags))
-                continue
-            found = look_up(shell.user_ns, name)
-            if not callable(found):
-                raise ConfigError(f"{name} is a {type(found).__name__}, not a function.")
-            added.append(chat.tools.follow(shell.user_ns, name, cell, **flags))
+            else:
+                added.append(_follow(shell.user_ns, chat, name, cell, flags))
         except ConfigError as error:
             problems.append(str(error))
-    notes += (note for server, seen in told.items() for note in server.notes[seen:])
-    kept = [tool.name for tool in added if tool.confirm and flags["confirm"] is None]
-    if kept:
-        notes.append(f"Approval stays on for {', '.join(kept)}; --no-confirm turns it off.")
     if problems and not added:
         raise ConfigError("\n".join(dict.fromkeys(problems)))
-    _show(shell, added, notes + problems)
+
+    notes = list(notes)
+    for server, seen in notes_seen.items():
+        notes += server.notes[seen:]
+    if options.confirm is None:
+        notes += _approval_kept(added)
+    tool_table.show(shell, added, notes + problems)
 
 
-def _show(shell: Any, tools: Iterable[Tool], notes: list[str]) -> None:
-    shell.display_pub.publish(table([_row(tool) for tool in tools], notes, code=True))
+def _served_tools(chat: Chat) -> dict[str, Tool]:
+    """The tools of every MCP server, by name."""
+    return {tool.name: tool for server in chat.tools.servers for tool in server.tools}
 
 
-def _row(tool: Tool) -> list[str]:
-    schema = tool.signature.schema
-    parameters = [n if n in schema.get("required", ()) else f"{n}?" for n in schema["properties"]]
-    flags = ["confirm"] * tool.confirm
-    flags += [] if tool.parallel is None else ["parallel" if tool.parallel else "serial"]
-    flags += [f"timeout {tool.timeout:g} s"] if tool.timeout else []
-    flags += [f"on {type(tool.executor).__name__}"] if tool.executor is not None else []
-    described = tool.signature.description or hasattr(tool.fn, "runs_elsewhere")
-    hints = [] if described else ["add a docstring that says when to use it"]
-    if untyped := tool.signature.untyped:
-        hints.append(f"add a type for {', '.join(untyped)}")
-    return [
-        one_line(f"{tool.name}({', '.join(parameters)})", 70),
-        one_line(tool.signature.description.partition("\n\n")[0], 80),
-        ", ".join(flags),
-        f"Hint: {'; '.join(hints)}" if hints else "",
-    ]
+def _follow(
+    namespace: dict[str, Any], chat: Chat, name: str, cell: str | None, flags: Json
+) -> Tool:
+    """Add a function by its name, so that the tool follows when the name is defined again."""
+    found = look_up(namespace, name)
+    if not callable(found):
+        raise ConfigError(f"{name} is a {type(found).__name__}, not a function.")
+    return chat.tools.follow(namespace, name, cell, **flags)
+
+
+def _approval_kept(added: list[Tool]) -> list[str]:
+    """A note on the tools that still ask for approval, though this line did not say --confirm."""
+    names = [tool.name for tool in added if tool.confirm]
+    if not names:
+        return []
+    return [f"Approval stays on for {', '.join(names)}; --no-confirm turns it off."]

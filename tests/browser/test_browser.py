@@ -131,9 +131,14 @@ def looks_right(page):
 
 def test_save_reopen_untrusted_and_export(server, write, provider):
     gate = threading.Event()
+
+    def answer_when_let(_request):
+        gate.wait(30)
+        return Reply(ANSWER, reasoning=EVIL, pace=0.03)
+
     provider.add(
         [call("wait", seconds=0.5, n=2**60 + 1), call("echo", text=EVIL), call("plot"), call(EVIL)],
-        lambda _: (gate.wait(30), Reply(ANSWER, reasoning=EVIL, pace=0.03))[1],
+        answer_when_let,
     )
     name = write(
         "%%ask -o turn\n?",

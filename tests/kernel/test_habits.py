@@ -36,15 +36,14 @@ def test_flags_add_up_and_methods_and_renames_are_followed(kernel):
         kernel.ok(f"class Db:\n  def q(self): return '{word}'\ndb = Db()")
         kernel.ok("%tools add db.q" if word == "old" else "pass")
         kernel.ok(f"%%tools\nimport nbtools\n@nbtools.tool(name='{word}')\ndef g(): ...", "t")
-    assert kernel.value("(current_chat().tools.names(), current_chat().tools['q']())") == (
-        ["q", "new"],
-        "new",
-    )
+    assert kernel.value("current_chat().tools.names()") == ["q", "new"]
+    assert kernel.value("current_chat().tools['q']()") == "new"
 
 
 def test_forgotten_turns_stay_forgotten(kernel, provider):
     provider.add(*"abc")
-    kernel.ok("%%ask\nA", "A"), kernel.ok("%%ask --new\nB", "B")
+    kernel.ok("%%ask\nA", "A")
+    kernel.ok("%%ask --new\nB", "B")
     kernel.value("current_chat().reset()")
     kernel.ok("%%ask\nC", "C")
     assert questions(provider.requests[-1]) == ["C"]
@@ -137,7 +136,8 @@ def interrupted(kernel, provider, after=0.3, source="%%ask\nFirst"):
     queued = kernel.send("import time; time.sleep(0.05)")
     thread = threading.Thread(target=interrupt)
     thread.start()
-    kernel.finish(asked, timeout=20), kernel.finish(queued)
+    kernel.finish(asked, timeout=20)
+    kernel.finish(queued)
     thread.join()
     return asked, queued
 
@@ -187,10 +187,8 @@ def test_an_interrupt_during_ask_async(kernel, provider):
     source = "import nbtools; await nbtools.current_chat().ask_async('?')"
     assert interrupted(kernel, provider, source=source)[0].status == "error"
     assert kernel.ok("%%ask\nNext").turn.text == "Back."
-    assert kernel.value("[c.status for c in current_chat().turns[0].calls]") == [
-        "ok",
-        "interrupted",
-    ]
+    statuses = kernel.value("[c.status for c in current_chat().turns[0].calls]")
+    assert statuses == ["ok", "interrupted"]
 
 
 def test_an_interrupt_at_the_approval_prompt(kernel, provider):
@@ -205,7 +203,8 @@ def test_an_interrupt_at_the_approval_prompt(kernel, provider):
 def test_interrupts_at_seeded_random_moments(kernel, provider, protocol):
     kernel.ok(TOOLS)
     kernel.ok(f"%chat --protocol {protocol}")
-    rng, ids = random.Random(protocol), iter(range(10**6))
+    rng = random.Random(protocol)
+    ids = iter(range(10**6))
 
     def endless(request):
         if request.question == "Next":
@@ -222,8 +221,10 @@ def test_interrupts_at_seeded_random_moments(kernel, provider, protocol):
         began, ended = kernel.value("(began, ended)")
         assert len(began) == len(set(began))
         for done in (c for c in asked.turn.calls if c.name == "effect"):
-            assert done.status != "ok" or done.arguments["id"] in ended
-            assert (done.status == "skipped") <= (done.arguments["id"] not in began)
+            if done.status == "ok":
+                assert done.arguments["id"] in ended
+            if done.status == "skipped":
+                assert done.arguments["id"] not in began
         assert kernel.ok("%%ask\nNext").turn.text == "Back."
     # A request that was cut while it was being sent is not a history that was refused.
     assert [why for why in provider.refusals if "JSON" not in why] == []

@@ -4,10 +4,8 @@ import json
 import subprocess
 import sys
 
-import pytest
 from kernels import Kernel
 
-from nbtools.notebook import lines
 from nbtools.testing import Failure, Provider, Reply, call
 
 WEATHER = '''%%tools
@@ -58,9 +56,8 @@ def test_a_tools_cell_is_ordinary_code(kernel, provider):
 def test_the_tools_line(kernel):
     kernel.ok("def a(n: int): ...\ndef 天气(): ...\nimport textwrap")
     assert "timeout 2 s" in kernel.ok("%tools add a，天气 textwrap.dedent —Timeout ２").text
-    assert json.loads(kernel.ok("%tools schema a --protocol Messages").text)["input_schema"][
-        "required"
-    ] == ["n"]
+    sent = json.loads(kernel.ok("%tools schema a --protocol Messages").text)
+    assert sent["input_schema"]["required"] == ["n"]
     kernel.ok("%tools remove a")
     assert kernel.value("current_chat().tools.names()") == ["天气", "dedent"]
 
@@ -180,17 +177,9 @@ def test_displays_and_figures_land_in_their_own_row(kernel, provider):
         "def twice():\n  f = plt.figure(); plt.plot([4]); display(f)\n"
         "def two():\n  plt.plot([5]); plt.show(); f = plt.figure(); plt.plot([6]); plt.close(f); return f"
     )
-    provider.add(
-        [
-            *(call("show", n=n) for n in range(8)),
-            call("shown"),
-            call("left"),
-            call("both"),
-            call("twice"),
-            call("two"),
-        ],
-        "ok",
-    )
+    shows = [call("show", n=n) for n in range(8)]
+    plots = [call(name) for name in ("shown", "left", "both", "twice", "two")]
+    provider.add(shows + plots, "ok")
     ran = kernel.ok("%%ask -o t\n?")
     assert len(ran.outputs) == 1 and ran.html.count("<img") == 6
     assert kernel.value("[(c.output, c.displays[0]['text/html']) for c in t.calls[:8]]") == [
@@ -212,9 +201,11 @@ def keep(df: pd.DataFrame, column: str, value: str): return df[df[column] == val
 def plot(df, x, y): df.groupby(x)[y].sum().plot()
 def margin(df: pd.DataFrame): return df["cost"].sum()""")
     provider.add(
-        call("query", sql="select * from sales"), call("keep", df="query_1", column="region", value="华东"),
-        [call("plot", df="keep_1", x="day", y="revenue"), call("margin", df="sales")], "Flat.",
-    )  # fmt: skip
+        call("query", sql="select * from sales"),
+        call("keep", df="query_1", column="region", value="华东"),
+        [call("plot", df="keep_1", x="day", y="revenue"), call("margin", df="sales")],
+        "Flat.",
+    )
     turn = kernel.ok("%%ask\nPlot 华东 from the database, and the margin of {{sales}}.").turn
     assert [c.status for c in turn.calls] == ["ok", "ok", "ok", "error"]
     assert (
@@ -247,17 +238,20 @@ def test_help_and_completion(kernel):
         reply = kernel.client.inspect(magic, reply=True)
         assert magic in reply["content"]["data"]["text/plain"].partition("Docstring")[2][:120]
     for line, expected in {
-        "%%ask --max": "--max-rounds", "%%ask --tools bare,get_": "get_weather", "%chat deep": "deepseek/",
-        "%chat local/smollm2-1.": "local/smollm2-1.7b", "%chat --base-": "--base-url",
-        "%chat --protocol me": "messages", "%tools remove get": "get_weather", "%tools sch": "schema",
+        "%%ask --max": "--max-rounds",
+        "%%ask --tools bare,get_": "get_weather",
+        "%chat deep": "deepseek/",
+        "%chat local/smollm2-1.": "local/smollm2-1.7b",
+        "%chat --base-": "--base-url",
+        "%chat --protocol me": "messages",
+        "%tools remove get": "get_weather",
+        "%tools sch": "schema",
         "%%tools --con": "--confirm",
-    }.items():  # fmt: skip
+    }.items():
         found = kernel.client.complete(line, reply=True)["content"]
         completed = [line[: found["cursor_start"]] + match for match in found["matches"]]
-        assert any(text.endswith((f" {expected}", f",{expected}")) for text in completed), (
-            line,
-            found,
-        )
+        endings = (f" {expected}", f",{expected}")
+        assert any(text.endswith(endings) for text in completed), (line, found)
 
 
 def test_terminal_ipython(provider, tmp_path):
@@ -269,38 +263,10 @@ def test_terminal_ipython(provider, tmp_path):
         "%%ask\n几点了？",
     ]
     script = f"for cell in {cells!r}: get_ipython().run_cell(cell).raise_error()"
-    command = [
-        sys.executable,
-        "-m",
-        "IPython",
-        "--ipython-dir",
-        tmp_path,
-        "--colors=nocolor",
-        "-c",
-        script,
-    ]
+    ipython = [sys.executable, "-m", "IPython", "--ipython-dir", tmp_path, "--colors=nocolor"]
+    command = [*ipython, "-c", script]
     out = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
     assert all(
         part in out for part in ("Round 1", "✓   now()", "12:00", "!   天()", "2 rounds", "noon.")
     )
     assert "<div" not in out and "\x1b[2J" not in out
-
-
-@pytest.mark.parametrize(
-    ("line", "words"),
-    [
-        ("a  b\u3000c # note", ["a", "b", "c"]),
-        ("m --system be very brief --reset", ["m", "--system", "be very brief", "--reset"]),
-        (
-            "--system=be brief --resume My Notes.ipynb",
-            ["--system=be brief", "--resume", "My Notes.ipynb"],
-        ),
-        ("--system “简短”回答", ["--system", "“简短”回答"]),
-        ("--System “你好 世界” —new", ["--system", "你好 世界", "--new"]),
-        ("--system='it is' --max_rounds=3 don't", ["--system=it is", "--max-rounds=3", "don't"]),
-        (r'--resume "C:\My files\a.ipynb" C:\b', ["--resume", r"C:\My files\a.ipynb", r"C:\b"]),
-        (r'--system "Say \"hi\" first"', ["--system", 'Say "hi" first']),
-    ],
-)
-def test_lines_as_people_type_them(line, words):
-    assert lines.split(line) == words

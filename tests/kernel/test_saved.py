@@ -125,8 +125,17 @@ def test_a_damaged_or_newer_record_names_its_cell(tmp_path, change, words):
 
 def test_a_record_cannot_bring_markup(tmp_path):
     evil = "'><script>x</script>"
-    fields = {"name": evil, "status": "ok", "content": evil, "summary": evil, "alone": evil, "ref": evil,
-              "displays": [{"text/html": evil}], "table": [[evil]], "images": [{"mime": "image/png", "data": evil}]}  # fmt: skip
+    fields = {
+        "name": evil,
+        "status": "ok",
+        "content": evil,
+        "summary": evil,
+        "alone": evil,
+        "ref": evil,
+        "displays": [{"text/html": evil}],
+        "table": [[evil]],
+        "images": [{"mime": "image/png", "data": evil}],
+    }
     rounds = [
         {
             "model": evil,
