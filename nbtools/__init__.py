@@ -1,9 +1,9 @@
 """Give a language model tools in a Jupyter notebook.
 
-    %load_ext nbtools
+%load_ext nbtools
 
-    from nbtools import Chat
-    Chat("gpt-5.5", tools=[get_weather]).ask("Is it raining in Oslo?").text
+from nbtools import Chat
+Chat("gpt-5.5", tools=[get_weather]).ask("Is it raining in Oslo?").text
 """
 
 from importlib import import_module

@@ -1,18 +1,18 @@
 """The exceptions that users see.
 
-    Error
-     ├─ ConfigError
-     ├─ RequestError
-     │   ├─ AuthError
-     │   ├─ QuotaError
-     │   ├─ NotFoundError
-     │   └─ ContextError
-     ├─ ModelError
-     ├─ LocalModelError
-     ├─ RecordError
-     └─ ReplayError
+Error
+ ├─ ConfigError
+ ├─ RequestError
+ │   ├─ AuthError
+ │   ├─ QuotaError
+ │   ├─ NotFoundError
+ │   └─ ContextError
+ ├─ ModelError
+ ├─ LocalModelError
+ ├─ RecordError
+ └─ ReplayError
 
-    ToolError, which is for tools to raise
+ToolError, which is for tools to raise
 """
 
 from typing import Any

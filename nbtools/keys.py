@@ -10,6 +10,8 @@ variable, a tool's output or a server's error can repeat one, so `hide` stands a
   that is still streaming.
 """
 
+import functools
+import json
 import re
 from collections.abc import Iterable
 from urllib.parse import quote
@@ -30,6 +32,7 @@ _SETTING_WORD = re.compile(
     r"|file|path|dir|url|cache|idempotency|public|primary|partition|sort|stop|eos|bos"
 )
 _SWITCH = re.compile(r".{0,3}|\d{1,5}|true|false|none|null", re.IGNORECASE)
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{10,}")
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 
 # The docs of local servers tell people to send these.
@@ -41,7 +44,7 @@ _known: set[str] = set()
 def remember(key: str) -> None:
     """Hide this key from now on, if it is long enough to be told from ordinary text."""
     if len(key) >= LONG and key not in _known:
-        _known.update([key, quote(key, safe="")])
+        _known.update(_spellings(key))
 
 
 def known() -> list[str]:
@@ -57,19 +60,32 @@ def hide(text: str, secrets: Iterable[str] = ()) -> str:
     """
     for key in known():
         text = text.replace(key, HIDDEN)
-    for secret in secrets:
-        if secret and secret in text and secret not in _PLACEHOLDERS:
+    for secret in _all_spellings(secrets):
+        if secret in text:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", HIDDEN, text)
     return text
 
 
 def hide_bytes(data: bytes, secrets: Iterable[str] = ()) -> bytes:
     """As `hide`, for UTF-8. Bytes that are not valid in it are kept as they are."""
-    present = [key for key in (*known(), *secrets) if key.encode(errors="replace") in data]
-    if not any(present):
+    candidates = known() + _all_spellings(secrets)
+    present = [key for key in candidates if key.encode(errors="replace") in data]
+    if not present:
         return data
     text = data.decode(errors="surrogateescape")
     return hide(text, present).encode(errors="surrogateescape")
+
+
+def _all_spellings(secrets: Iterable[str]) -> list[str]:
+    real = [secret for secret in secrets if secret and secret not in _PLACEHOLDERS]
+    return [spelling for secret in real for spelling in _spellings(secret)]
+
+
+@functools.lru_cache(maxsize=256)
+def _spellings(key: str) -> frozenset[str]:
+    """A key as it is, as it is in a URL, and as it is in JSON."""
+    in_json = json.dumps(key, ensure_ascii=False)[1:-1]
+    return frozenset([key, quote(key, safe="", errors="replace"), in_json])
 
 
 def suggests_secret(name: str) -> bool:
@@ -87,6 +103,12 @@ def is_secret(name: str, value: str) -> bool:
     if _SWITCH.fullmatch(value) or not any(map(_SECRET_WORD.fullmatch, words)):
         return False
     return looks_random(value) or not any(map(_SETTING_WORD.fullmatch, words))
+
+
+def may_be_key(value: str) -> bool:
+    """A wider test than `looks_random`, which also passes a UUID but no address, name or date."""
+    runs = _LONG_RUN.findall(value)
+    return "@" not in value and any(not run.isalpha() for run in runs)
 
 
 def looks_random(value: str) -> bool:

@@ -28,7 +28,7 @@ class Rule:
             return True  # Any value has a truth.
         if self.kind not in (int, float):
             return isinstance(value, self.kind)
-        return isinstance(value, int | self.kind) and self.least <= value < _TOO_LARGE  # type: ignore[operator]
+        return isinstance(value, int | self.kind) and self.least <= value < _TOO_LARGE
 
 
 def _setting(default: Any, rule: Rule) -> Any:

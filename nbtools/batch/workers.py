@@ -43,8 +43,7 @@ class Workers(Task[None]):
     single = False
 
     def __init__(self, batch: Batch, plan: Plan, concurrency: int, show: ShowProgress) -> None:
-        if not isinstance(concurrency, numbers.Integral) or not 1 <= concurrency <= MOST_WORKERS:
-            raise ConfigError(f"concurrency must be from 1 to {MOST_WORKERS}, not {concurrency!r}.")
+        _check_concurrency(concurrency)
         self._batch = batch
         self._plan = dataclasses.replace(
             plan, throttle=Throttle(concurrency), kept_reply_bytes=_KEPT_REPLY_BYTES
@@ -139,6 +138,11 @@ class Workers(Task[None]):
         if not caller.token.cancelled:
             self._fatal = error
             caller.token.cancel("failure")
+
+
+def _check_concurrency(value: object) -> None:
+    if not isinstance(value, numbers.Integral) or not 1 <= int(value) <= MOST_WORKERS:
+        raise ConfigError(f"concurrency must be from 1 to {MOST_WORKERS}, not {value!r}.")
 
 
 def _suggests_a_wrong_address(error: Error) -> bool:

@@ -3,7 +3,7 @@
 from nbtools.frontend.ipython import can_ask
 from nbtools.record import Call
 from nbtools.util.text import normalize
-from nbtools.view.rows import spelled_out
+from nbtools.view.rows import full_call
 
 _YES = ("y", "yes", "allow", "ok", "是", "好", "允许", "同意")
 _NO = ("", "n", "no", "deny", "否", "不")
@@ -26,7 +26,7 @@ def ask_approval(call: Call) -> bool | str:
     if not can_ask():
         return _NOBODY
     try:
-        answer = input(f"Allow {spelled_out(call)}? [y/N, or a reason to deny] ").strip()
+        answer = input(f"Allow {full_call(call)}? [y/N, or a reason to deny] ").strip()
     except EOFError:
         return _NOBODY
     word = normalize(answer).lower().rstrip(".。!")

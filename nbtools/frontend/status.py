@@ -10,7 +10,7 @@ _REDRAW_SECONDS = 0.2
 
 
 class Status:
-    """Prints lines about slow work. A transient line is replaced by the next, which may be empty."""
+    """Prints about slow work. The next line, even an empty one, replaces a transient one."""
 
     def __init__(self) -> None:
         self._width = 0

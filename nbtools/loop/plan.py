@@ -74,9 +74,8 @@ def make_plan(
     if options.max_rounds is not None:
         settings = dataclasses.replace(settings, max_rounds=options.max_rounds)
     if not isinstance(options.variables, Mapping | None):
-        raise ConfigError(
-            f"variables must be a dict of names and values, not a {type(options.variables).__name__}."
-        )
+        kind = type(options.variables).__name__
+        raise ConfigError(f"variables must be a dict of names and values, not a {kind}.")
     extra_body_digest = _checked_digest(settings.extra_body)
     _learn_keys(settings)
 

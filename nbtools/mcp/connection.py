@@ -28,10 +28,11 @@ from nbtools.mcp import content, failures
 from nbtools.mcp.listing import Listing
 from nbtools.mcp.target import Target
 from nbtools.mcp.transports import Transport
-from nbtools.record.turn import Json
-from nbtools.running.threads import POLL, start_loop
+from nbtools.record import Json
+from nbtools.util.threads import start_event_loop
 
 _CLOSE_SECONDS = 8
+_POLL_SECONDS = 0.02
 
 # The package logs a traceback for each line of a server's stdout that is not a message, such as a
 # banner. With no handler, Python would print those under whichever cell is running.
@@ -44,7 +45,7 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
 
     It is not the loop that runs async tools, because the user's code may block that one.
     """
-    return start_loop("nbtools-mcp")
+    return start_event_loop("nbtools-mcp")
 
 
 class Connection:
@@ -101,11 +102,11 @@ class Connection:
         sent = asyncio.run_coroutine_threadsafe(self._call(name, arguments), self._loop)
         result = await asyncio.wrap_future(sent)
         # Decoding and shrinking an image is slow enough to hold up the caller's loop.
-        return await asyncio.to_thread(content.value_of, result, self.target.secrets)
+        return await asyncio.to_thread(content.value_of, result)
 
     def _wait_until_settled(self, deadline: float) -> None:
         # The waits are short so that an Interrupt can land between them.
-        while not self._settled.wait(POLL):
+        while not self._settled.wait(_POLL_SECONDS):
             if time.monotonic() >= deadline:
                 return
 

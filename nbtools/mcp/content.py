@@ -12,7 +12,6 @@ import io
 import json
 from typing import Any
 
-from nbtools import keys
 from nbtools.errors import ToolError
 from nbtools.record import Image, Json
 from nbtools.results import images
@@ -22,17 +21,17 @@ from nbtools.util.text import count
 _IMAGE_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP")
 
 
-def value_of(result: Json, secrets: list[str]) -> Any:
-    """The value of a result, with secrets hidden. Raises ToolError if the result is an error."""
+def value_of(result: Json) -> Any:
+    """The value of a result. Raises ToolError if the result is an error."""
     pictures: list[Image] = []
     texts = []
     for block in result.get("content", ()):
-        text = keys.hide(_read_block(block, pictures), secrets)
+        text = _read_block(block, pictures)
         if text:
             texts.append(text)
     failed = result.get("isError")
 
-    data = _hide_within(result.get("structuredContent"), secrets)
+    data = result.get("structuredContent")
     if data is not None:
         if _only_repeat(texts, data):
             texts = []
@@ -81,17 +80,6 @@ def _as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return json.dumps(value, ensure_ascii=False)
-
-
-def _hide_within(data: Any, secrets: list[str]) -> Any:
-    """A copy of JSON data with secrets hidden in every string value."""
-    if isinstance(data, dict):
-        return {name: _hide_within(item, secrets) for name, item in data.items()}
-    if isinstance(data, list):
-        return [_hide_within(item, secrets) for item in data]
-    if isinstance(data, str):
-        return keys.hide(data, secrets)
-    return data
 
 
 def _read_block(block: Json, pictures: list[Image]) -> str:

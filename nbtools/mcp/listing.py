@@ -4,7 +4,7 @@ from typing import Any
 
 import mcp
 
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools.json_signature import JsonSignature
 from nbtools.util.text import one_line
 

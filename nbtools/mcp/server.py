@@ -91,7 +91,10 @@ class McpServer:
         # Only the server knows what a tool touches, so calls overlap only if it says that the
         # tool changes nothing.
         read_only = definition["annotations"]["readOnlyHint"]
-        return Tool.from_schema(definition, self._caller(definition["name"]), parallel=read_only)
+        tool = Tool.from_schema(definition, self._caller(definition["name"]), parallel=read_only)
+        tool.remote = True
+        tool.secrets = tuple(self.target.secrets)
+        return tool
 
     def _caller(self, name: str) -> Function:
         """A function that calls the server's tool. It keeps this object from being collected."""
@@ -99,7 +102,6 @@ class McpServer:
         async def call(**arguments: Any) -> Any:
             return await self._connection.call(name, arguments)
 
-        vars(call)["runs_elsewhere"] = True
         return call
 
     def __enter__(self) -> McpServer:

@@ -92,7 +92,7 @@ def _at_url(url: str, headers: Mapping[str, str]) -> Target:
         raise ConfigError("An MCP server's URL looks like https://host/mcp.")
     checked = dict(urls.header(name, value) for name, value in headers.items())
     for name, value in checked.items():
-        if name not in _PUBLIC_HEADERS:
+        if name not in _PUBLIC_HEADERS and keys.may_be_key(value):
             keys.remember(value)
     # What comes before an @ is a user's name and password.
     host = parts.netloc.rpartition("@")[2]
@@ -107,7 +107,7 @@ def _from_command(words: list[str], env: Mapping[str, str]) -> Target:
     environment = {"PATH": _search_path(), **env}
     if not shutil.which(program, path=environment["PATH"]):
         raise _no_such_program(program)
-    secrets = [value for name, value in env.items() if keys.suggests_secret(name)]
+    secrets = [value for name, value in env.items() if keys.is_secret(name, value)]
     return Target(os.path.basename(program), command=words, env=environment, secrets=secrets)
 
 

@@ -12,7 +12,9 @@ _BY_KIND: dict[type[RequestError], str] = {
     ContextError: "Start afresh with %%ask --new or chat.reset(), or choose a larger model.",
 }
 _BY_CODE = {
-    "certificate": "Set SSL_CERT_FILE to the certificate of the authority that signed the server's.",
+    "certificate": (
+        "Set SSL_CERT_FILE to the certificate of the authority that signed the server's."
+    ),
     "connect": "Check the base URL, that the server is running, and any proxy variables.",
     "silent": "Ask again, or raise timeout.",
 }

@@ -79,7 +79,12 @@ class BodyWriter:
         target = Target(protocol, self._endpoint.origin, quirks, setup.system, tools)
         known = keys.known()
         old = self._transcript
-        if old and self._hidden_keys == known and old.target == target and old.leads_to(self._turns):
+        if (
+            old
+            and self._hidden_keys == known
+            and old.target == target
+            and old.leads_to(self._turns)
+        ):
             return old
         self._hidden_keys = known
         self._transcript = Transcript(target, spoiled, old.parts if old else ())

@@ -1,4 +1,4 @@
-"""How a request differs from the one that a saved reply answered. An empty text means not at all."""
+"""How a request differs from the one that a saved reply answered. Empty text means not at all."""
 
 import dataclasses
 import difflib

@@ -173,17 +173,17 @@ class _Request:
         post = transport.Post(
             address.url, headers, body.sent, draft, context.settings.timeout, context.token
         )
-        outcome = None
+        outcome: Reply | RequestError | None = None
         try:
             with self._slot():
                 keep_alive = "no_keep_alive" not in quirks
                 outcome = post.send(model.pool, keep_alive, self._recorder.draft_grew)
         except RequestError as error:
+            error.message = keys.hide(error.message, secrets)
             outcome = error
         finally:
             self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
-        if isinstance(outcome, RequestError):
-            outcome.message = keys.hide(outcome.message, secrets)
+        assert outcome is not None
         return outcome
 
     def _secrets(self, address: Address) -> list[str]:

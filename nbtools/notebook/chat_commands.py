@@ -3,13 +3,13 @@
 from argparse import Namespace
 from typing import Any
 
-from nbtools import frontend
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
+from nbtools.loop.plan import Options
 from nbtools.notebook import cells, lines, mentions
-from nbtools.notebook.session import Session
-from nbtools.record.turn import Turn
-from nbtools.toolbox.toolbox import look_up
+from nbtools.notebook.session import AskCell, Session
+from nbtools.record import Turn
+from nbtools.toolbox.variables import look_up
 from nbtools.tools.tool import Tool
 from nbtools.util.text import count, one_line
 from nbtools.util.words import split_names
@@ -117,10 +117,7 @@ def _start_model(session: Session) -> str:
     """Start the model if it runs locally, and return its name. Replay needs no model."""
     if not session.chat.model or session.recording:
         return ""
-    running = session.chat.route.link().ready(frontend.Status())
-    if not running:
-        return ""
-    return running.model
+    return session.start_model()
 
 
 def _setting_rows(session: Session, running_model: str) -> list[list[str]]:
@@ -167,35 +164,27 @@ def _turn_rows(turns: list[Turn]) -> list[list[str]]:
 def ask(magics: Any, session: Session, line: str, body: str) -> None:
     """Run %%ask."""
     namespace = magics.shell.user_ns
-    options = _read_ask_line(line, magics.max_rounds)
+    options = _read_ask_line(line)
     typed = cells.as_typed(magics.shell, magics.raw_cell, body)
     question, variables = mentions.expand(typed, namespace)
     tools = _chosen_tools(session.chat, options.tools)
     schema = look_up(namespace, options.schema) if options.schema else None
-    plan = session.chat.plan(
-        choice=options.choice,
-        max_rounds=options.max_rounds,
-        schema=schema,
-        variables=variables,
-        model=options.model,
-        tools=tools,
-    )
+    asked = Options(options.choice, options.max_rounds, schema, variables)
+    cell = AskCell(question, f"{line}\n{body}", asked, options.model, tools, options.new)
 
     previous = session.last
     try:
-        session.ask(plan, question, f"{line}\n{body}", options.new, magics.widget)
+        session.ask(cell, magics.widget)
     finally:
         # A failed turn is stored too, or the variable would pass an old answer off as this one.
         if options.output and session.last is not previous:
             namespace[options.output] = session.last
 
 
-def _read_ask_line(line: str, default_max_rounds: int) -> Namespace:
+def _read_ask_line(line: str) -> Namespace:
     options = lines.ask_parser().read(lines.split(line))
     if options.output and not options.output.isidentifier():
         raise ConfigError(f"-o needs a variable's name, and {options.output} is not one.")
-    if options.max_rounds is None:
-        options.max_rounds = default_max_rounds
     return options
 
 

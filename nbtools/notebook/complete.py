@@ -7,7 +7,7 @@ from nbtools.models.providers import PROVIDERS
 from nbtools.notebook import lines, mcp_command
 from nbtools.notebook.tool_commands import COMMANDS
 from nbtools.protocols import PROTOCOLS
-from nbtools.record.turn import CHOICES
+from nbtools.record import CHOICES
 
 _LOCAL_MODELS = ("local", "local/smollm2-1.7b", "local/smollm2-135m")
 

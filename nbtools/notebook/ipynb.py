@@ -12,8 +12,7 @@ from typing import Any
 
 from nbtools import frontend
 from nbtools.errors import ConfigError, RecordError
-from nbtools.record import saved
-from nbtools.record import Turn
+from nbtools.record import Turn, files, saved
 from nbtools.util.text import one_line
 
 _MOST_NAMED_CELLS = 5
@@ -110,7 +109,7 @@ def read(path: Path) -> SavedNotebook:
 def _cells(path: Path) -> list[Any]:
     import nbformat
 
-    content = saved.read_json(path)
+    content = files.read_json(path)
     try:
         # The records are checked one by one, so the whole file need not be valid.
         return list(nbformat.v4.to_notebook_json(content).cells)

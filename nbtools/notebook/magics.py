@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import (
@@ -15,56 +15,67 @@ from IPython.core.magic import (
     magics_class,
     no_var_expand,
 )
-from traitlets import Bool, Dict, Float, Int, Unicode, observe
+from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
+
+from nbtools.settings import RULES, Settings
 
 if TYPE_CHECKING:
     from nbtools.notebook.session import Session
 
-_CHAT_SETTINGS = (
-    "stream",
-    "retries",
-    "timeout",
-    "max_tokens",
-    "temperature",
-    "effort",
-    "extra_body",
-)
 _MAGIC_LINE = r"\s*%%?(chat|ask|tools)\s"
+_TRAITS: dict[type, Any] = {bool: Bool, int: Int, float: Float, str: Unicode, Mapping: Dict}
+# The system prompt belongs to a conversation, so it is for %chat to set.
+_CONFIGURABLE = [name for name in RULES if name != "system"]
+
+
+def _trait(name: str) -> Any:
+    """A chat's setting, in the form that %config takes."""
+    rule = RULES[name]
+    default = getattr(Settings, name)
+    if rule.kind is Mapping:
+        default = {}
+    trait = _TRAITS[rule.kind](default_value=default, allow_none=rule.optional, help=rule.help)
+    return trait.tag(config=True)
+
+
+_ConfigurableMagics: Any = type(
+    "ChatSettings", (Magics,), {name: _trait(name) for name in _CONFIGURABLE}
+)
 
 
 @magics_class
-class NBTools(Magics):
+class NBTools(_ConfigurableMagics):  # type: ignore[misc]
     """Give a language model tools in a notebook."""
 
     model = Unicode("", help="The model, until %chat chooses one.").tag(config=True)
-    max_rounds = Int(10, help="Rounds of calls in one turn.").tag(config=True)
     widget = Bool(True, help="Use the live widget where it works.").tag(config=True)
-    stream = Bool(True, help="Stream replies.").tag(config=True)
-    retries = Int(2, help="Retries after a transient failure.").tag(config=True)
-    timeout = Float(300, allow_none=True, help="Seconds a server may be silent.").tag(config=True)
-    max_tokens = Int(None, allow_none=True, help="The cap on each reply.").tag(config=True)
-    temperature = Float(None, allow_none=True, help="Sampling temperature.").tag(config=True)
-    effort = Unicode(None, allow_none=True, help="Reasoning effort, such as low.").tag(config=True)
-    extra_body = Dict(help="More fields for each request.").tag(config=True)
 
     shell: Any
     raw_cell = ""
+    """The running cell, as it was typed."""
     _session: Session | None = None
 
     @property
     def session(self) -> Session:
+        """It is made on first use, since that imports most of nbtools."""
         if self._session is None:
             from nbtools.notebook.session import Session
 
             session = Session()
-            for name in _CHAT_SETTINGS:
-                setattr(session.chat, name, getattr(self, name))
+            values = {name: getattr(self, name) for name in _CONFIGURABLE}
+            session.chat.settings = Settings(**values)
             self._session = session
-            if model := self.model or os.environ.get("NBTOOLS_MODEL", "").strip():
-                session.chat.configure(model)
+            model = self.model or os.environ.get("NBTOOLS_MODEL", "").strip()
+            session.chat.configure(model or None)
         return self._session
 
-    @observe("model", *_CHAT_SETTINGS)
+    @validate(*_CONFIGURABLE)
+    def _checked(self, proposal: Any) -> Any:
+        """Refuse a bad value at once, so that the one before it stays."""
+        Settings(**{proposal.trait.name: proposal.value})
+        return proposal.value
+
+    @observe("model", *_CONFIGURABLE)
     def _changed(self, change: Any) -> None:
         if self._session and (change.new or change.name != "model"):
             setattr(self._session.chat, change.name, change.new)
@@ -132,9 +143,8 @@ class NBTools(Magics):
         from nbtools.notebook import chat_commands, lines
 
         with _briefly():
-            chat_commands.chat(
-                self.shell, self.session, lines.chat_parser().read(lines.split(line))
-            )
+            options = lines.chat_parser().read(lines.split(line))
+            chat_commands.chat(self.shell, self.session, options)
 
     @no_var_expand
     @cell_magic

@@ -153,7 +153,8 @@ def _variable(given: str) -> tuple[str, str]:
 def _expanded(text: str, secret: bool) -> str:
     """Put in the environment variables that `text` refers to.
 
-    A variable's value is hidden from now on if `secret` is set, or if its name suggests a key.
+    A variable's value is hidden from now on if its name says that it is a key. With `secret`,
+    it is enough that the value looks like one.
     """
 
     def replace(reference: re.Match[str]) -> str:
@@ -163,7 +164,7 @@ def _expanded(text: str, secret: bool) -> str:
         value = os.environ.get(name, "").strip()
         if not value:
             raise _not_set(name)
-        if secret or keys.suggests_secret(name):
+        if keys.is_secret(name, value) or (secret and keys.may_be_key(value)):
             keys.remember(value)
         return value
 

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from nbtools.errors import ConfigError
-from nbtools.toolbox.toolbox import look_up
+from nbtools.toolbox.variables import look_up
 from nbtools.tools.names import SHORT_TEXT
 from nbtools.util.text import normalize
 

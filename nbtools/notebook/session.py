@@ -1,28 +1,36 @@
-"""The chat behind the magics, and which cell owns each of its turns."""
+"""The chat behind the magics, and which cell owns each of its turns.
+
+A cell that runs again replaces its own turn, and the turns after it leave the context. To do that,
+the session keeps a log: the turns that `--new` left behind, and then the chat's own.
+"""
 
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nbtools import frontend
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
+from nbtools.loop.conversation import Preparation
+from nbtools.loop.plan import Options
+from nbtools.models.model import Model
 from nbtools.notebook import cells
-from nbtools.record import Turn
-from nbtools.running.threads import Home, uninterrupted
+from nbtools.record import Call, Turn
+from nbtools.running.caller import run_blocking
+from nbtools.tools.tool import Tool
 from nbtools.util.text import count
 
 if TYPE_CHECKING:
-    from nbtools.loop.plan import Plan, Reply
     from nbtools.models.replay import Recording
 
 
 def current_chat() -> Chat:
-    """current_chat().turns[-1].calls
+    """The Chat behind the magics.
 
-    The Chat behind the magics.
+    current_chat().turns[-1].calls
     """
     magics = getattr(frontend.shell(), "magics_manager", None)
     if magics is None or "NBTools" not in magics.registry:
@@ -33,79 +41,133 @@ def current_chat() -> Chat:
 
 @dataclass(frozen=True)
 class Owner:
-    cell: str | None
+    """The run of a cell that asked a turn."""
+
+    cell: str | None = None
+    """The cell's id, where the front end sends one."""
     run: str | None = None
     source: str = ""
 
 
+@dataclass(frozen=True)
+class AskCell:
+    """What a %%ask cell says."""
+
+    question: str
+    source: str
+    options: Options
+    model: str | None
+    tools: Sequence[Tool] | None
+    new: bool
+
+
 class Session:
+    """All that the magics keep between cells."""
+
     def __init__(self) -> None:
         self.chat = Chat()
         self.recording: Recording | None = None
         self.last: Turn | None = None
         """The turn that was asked last, even if it did not enter the chat."""
-        self._behind: list[Turn] = []
+        self.behind: list[Turn] = []
         """What `--new` left behind. Re-running one of those cells goes back there."""
-        self._owners: weakref.WeakKeyDictionary[Turn, Owner] = weakref.WeakKeyDictionary()
+        self.owners: weakref.WeakKeyDictionary[Turn, Owner] = weakref.WeakKeyDictionary()
 
     def reset(self) -> None:
         self.chat.reset()
-        self._behind, self.last = [], None
+        self.behind = []
+        self.last = None
 
     def resume(self, turns: list[Turn], owners: dict[Turn, str | None]) -> None:
         self.reset()
         self.chat.restore(turns, owners)
-        self._owners.update({turn: Owner(owners[turn]) for turn in turns})
+        for turn in turns:
+            self.owners[turn] = Owner(owners[turn])
 
-    def ask(self, plan: Plan, question: str, source: str, new: bool, widget: bool) -> Turn:
+    def start_model(self, name: str | None = None) -> str:
+        """Start a local model if it is not running, and return which one that is."""
+        model = self.chat.route.model(name)
+        if not model.endpoint.is_local:
+            return ""
+        return run_blocking(Preparation(model, frontend.Status()))
+
+    def ask(self, cell: AskCell, widget: bool) -> Turn:
+        owner = Owner(*cells.identity(), cell.source)
+        run = _CellRun(self, owner, cell.new, widget)
+        model = self._model(cell.model, owner)
+        plan = self.chat.plan(cell.options, model, cell.tools, run.approve)
+        if not self.recording:
+            # A download's progress belongs above the timeline, and outside the turn's time.
+            self.start_model(cell.model)
+        return run_blocking(self.chat.question(plan, cell.question, run.history, run))
+
+    def _model(self, name: str | None, owner: Owner) -> Model:
+        if not self.recording:
+            return self.chat.route.model(name)
+        from nbtools.models.replay import ReplayModel
+
+        return ReplayModel(self.recording, owner.cell, lambda: self.chat.route.model(name))
+
+
+class _CellRun:
+    """One run of a %%ask cell: where its turn goes in the log, and the view that shows it."""
+
+    def __init__(self, session: Session, owner: Owner, new: bool, widget: bool) -> None:
+        self._session = session
+        self._owner = owner
+        self._widget = widget
+        log = []
+        if session.chat.turns:
+            log = session.behind + session.chat.turns
+        place = self._own_place(log)
+        start = place if new else _start_of_chat(log, place)
+        self._behind = log[:start]
+        self.history = log[start:place]
+        self._later = log[place + 1 :]
+
+    def start(self, turn: Turn) -> None:
         from nbtools.notebook import live
 
-        owner = Owner(*cells.identity(), source)
-        log = self._behind + self.chat.turns if self.chat.turns else []
-        kept = self._own_turn(log, owner)
-        start = kept
-        while start and not new and log[start - 1].chat == log[kept - 1].chat:
-            start -= 1
+        self._session.last = turn
+        self._session.owners[turn] = self._owner
+        self._view = live.watch(turn, self._widget)
+        self._view.start()
 
-        def through(turn: Turn, reply: Reply) -> Reply:
-            from nbtools.models.replay import Replay
+    def approve(self, call: Call) -> bool | str:
+        return self._view.approve(call)
 
-            return (
-                Replay(self.recording, turn, owner.cell, reply).reply if self.recording else reply
-            )
+    def close(self, turn: Turn) -> None:
+        chat = self._session.chat
+        notes = chat.tools.notes()
+        if chat.turns[-1:] == [turn]:
+            self._session.behind = self._behind
+            if self._later:
+                left = count(len(self._later), "later turn")
+                notes.append(f"This cell ran again, so {left} left the context.")
+        self._view.close(notes)
 
-        if not self.recording:
-            plan.link().ready(plan.sending.report)
-        view = turn = None
-        try:
-            with self.chat.taking_turn(plan, question, log[start:kept]) as (turn, before):
-                self.last, self._owners[turn] = turn, owner
-                with uninterrupted():
-                    view = live.watch(turn, widget)
-                    view.start()
-                plan.approve = self.chat.approve or view.approve
-                return plan.run(turn, before, Home(), through if self.recording else None)
-        finally:
-            with uninterrupted():
-                if turn and self.chat.turns[-1:] == [turn]:
-                    self._behind = log[:start]
-                    if (later := len(log) - kept - 1) > 0:
-                        left = f"{count(later, 'later turn')} left the context"
-                        turn.notes.append(f"This cell ran again, so {left}.")
-                if view:
-                    view.close()
-
-    def _own_turn(self, log: list[Turn], owner: Owner) -> int:
-        """Where in `log` this cell's earlier turn is; the end, if it has none."""
-        nobody = Owner(None)
+    def _own_place(self, log: list[Turn]) -> int:
+        """Where in `log` this cell's earlier turn is, or the end if it has none."""
+        owner = self._owner
+        earlier = [self._session.owners.get(turn, Owner()) for turn in log]
         if owner.cell:
-            for index, turn in enumerate(log):
-                was = self._owners.get(turn, nobody)
+            for index, was in enumerate(earlier):
                 if was.cell == owner.cell and was.run != owner.run:
                     return index
-        elif log and owner.run and frontend.can_ask():
-            # With no cell ids, only the same text twice in a row is surely a re-run.
-            was = self._owners.get(log[-1], nobody)
-            if was.source == owner.source and was.run != owner.run:
-                return len(log) - 1
+        elif earlier and self._repeats(earlier[-1]):
+            return len(log) - 1
         return len(log)
+
+    def _repeats(self, was: Owner) -> bool:
+        """With no cell ids, only the same text twice in a row from a person is surely a re-run."""
+        if not self._owner.run or not frontend.can_ask():
+            return False
+        return was.source == self._owner.source and was.run != self._owner.run
+
+
+def _start_of_chat(log: list[Turn], end: int) -> int:
+    """Where the conversation begins that reaches up to `end`."""
+    start = end
+    while start and log[start - 1].chat == log[end - 1].chat:
+        start -= 1
+    return start

@@ -9,8 +9,8 @@ from nbtools import protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines, tool_table
-from nbtools.record.turn import Json
-from nbtools.toolbox.toolbox import look_up
+from nbtools.record import Json
+from nbtools.toolbox.variables import look_up
 from nbtools.tools.tool import Tool
 from nbtools.util.text import count, suggest
 from nbtools.util.words import split_names

@@ -54,7 +54,7 @@ def _hints(tool: Tool) -> str:
     """What the user could add to help a model use the tool."""
     hints = []
     # The user cannot add a docstring to a tool of an MCP server.
-    is_users_own = not hasattr(tool.fn, "runs_elsewhere")
+    is_users_own = not tool.remote
     if is_users_own and not tool.signature.description:
         hints.append("add a docstring that says when to use it")
     if tool.signature.untyped:

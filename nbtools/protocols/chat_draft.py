@@ -19,6 +19,7 @@ from nbtools.protocols import failures
 from nbtools.protocols.draft import Draft, Section, string
 from nbtools.protocols.slots import Slot
 from nbtools.record import Json, Reasoning, Text, Usage
+from nbtools.util.text import valid_unicode
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
@@ -50,7 +51,7 @@ class _Detail:
         if not self.pieces:
             return self.fields
         text_field = _DETAIL_TEXT_FIELDS[self.fields["type"]]
-        return self.fields | {text_field: "".join(self.pieces)}
+        return self.fields | {text_field: valid_unicode("".join(self.pieces))}
 
 
 class ChatDraft(Draft):

@@ -247,7 +247,7 @@ def export(
     fields: Json = {}
     # A protocol that has no message for the system prompt takes it as a field.
     if system and not protocol.opening(system):
-        fields["system"] = system
+        fields["system"] = keys.hide(system)
     if tools:
         fields["tools"] = [protocol.tool(tool) for tool in tools]
     fields[protocol.history_key] = jsontext.parse(f"[{messages}]")

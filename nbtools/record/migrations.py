@@ -4,6 +4,7 @@ Each step works on plain JSON and takes one version to the next. A step is never
 has been released, and tests/fixtures keeps a notebook of each version.
 """
 
+import itertools
 import json
 import re
 from typing import Any
@@ -34,7 +35,7 @@ def _turn_from_1(turn: Json) -> Json:
 def _variables_from_1(names: list[str], attached: str) -> list[Json]:
     """Version 1 joined the summaries with blank lines. Joined again, these give the same text."""
     variables = []
-    for name, following in zip(names, names[1:], strict=False):
+    for name, following in itertools.pairwise(names):
         boundary = re.search(f"\n\n(?={re.escape(following)}: )", attached)
         if boundary is None:
             raise ValueError("a variable has no summary")

@@ -23,6 +23,7 @@ either: the round points at the decoder's draft, so without a listener a token c
 from __future__ import annotations
 
 import dataclasses
+import json
 import logging
 import threading
 from collections.abc import Mapping, Sequence
@@ -164,12 +165,12 @@ class Recorder:
             round = self._open_round()
             for part in reply.parts:
                 if isinstance(part, Call):
-                    _write(part, live=LiveCall())
+                    _write(part, live=LiveCall(), native=_json_without_keys(part.native))
             _write(
                 round,
                 parts=FrozenList(map(_without_keys, reply.parts)),
                 usage=reply.usage,
-                native=reply.native,
+                native=_json_without_keys(reply.native),
                 notes=round.notes.plus(map(keys.hide, reply.notes)),
                 stop=reply.stop,
                 ended=self.turn.clock(),
@@ -329,7 +330,15 @@ def _keep_draft(round: Round) -> None:
 def _without_keys(part: Part) -> Part:
     if not isinstance(part, Text | Reasoning | Variable):
         return part
-    return dataclasses.replace(part, text=keys.hide(valid_unicode(part.text)))  # type: ignore[return-value]
+    return dataclasses.replace(part, text=keys.hide(valid_unicode(part.text)))
+
+
+def _json_without_keys(value: Any) -> Any:
+    if value is None or not keys.known():
+        return value
+    text = json.dumps(value, ensure_ascii=False)
+    hidden = keys.hide(text)
+    return value if hidden == text else json.loads(hidden)
 
 
 def _setup_without_keys(setup: Setup) -> Setup:

@@ -72,7 +72,7 @@ def _plain(value: Any) -> Any:
     """Records as dicts. Anything else, such as a schema, is JSON already."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    kind = type(value)
+    kind: type = type(value)
     if kind not in SAVED_FIELDS:
         return value
     fields = {}

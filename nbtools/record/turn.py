@@ -174,7 +174,7 @@ class Shortening:
 
 
 class Streaming(Protocol):
-    """A reply while it arrives. Any thread may read these lists, which only grow."""
+    """A reply while it arrives. Any thread may read it. A list only grows, or is replaced."""
 
     text: list[str]
     reasoning: list[str]

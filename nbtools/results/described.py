@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbtools.record.turn import Image
+from nbtools.record import Image
 
 LIMIT = 8000
 """The most characters that a model gets of one result."""

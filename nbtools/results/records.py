@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from nbtools.record.turn import Call, Round, Turn
+from nbtools.record import Call, Round, Turn
 from nbtools.util.imports import is_instance
 
 RECORDS = (Turn, Round, Call)

@@ -31,7 +31,7 @@ def ask(approve: Approve, call: Call, caller: Caller, token: CancelToken) -> obj
     from nbtools.running.on_loop import OnEventLoop
 
     try:
-        return OnEventLoop(caller.loop, token).run(lambda: _awaited(verdict))
+        return OnEventLoop[object](caller.loop, token).run(lambda: _awaited(verdict))
     finally:
         # After a stop, asyncio's own CancelledError must not pass for a failure.
         token.check()

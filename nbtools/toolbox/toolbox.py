@@ -167,8 +167,8 @@ class Toolbox:
 
     def _variable_holding(self, fn: Function, made: Tool) -> Variable | None:
         """The variable of a function that was defined in a cell, under its own name."""
-        namespace = self._namespace
-        if namespace is None or getattr(made.fn, "__globals__", None) is not namespace:
+        namespace: Json = getattr(made.fn, "__globals__", {})
+        if namespace is not self._namespace:
             return None
         if isinstance(made.signature, JsonSignature):
             return None  # Its schema was written by hand, and a new `def` would lose that.

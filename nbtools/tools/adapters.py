@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools import annotations, substitutes, typed_dicts
 
 _LAZY_COLLECTIONS = (collections.abc.Iterable, collections.abc.Collection)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nbtools.errors import ConfigError
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools import annotations, docstrings
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nbtools.errors import ConfigError
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools.binding import MOST_PROBLEMS, Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
 from nbtools.util.text import one_line

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic_core import ValidationError
 
-from nbtools.record.turn import LOST, Json
+from nbtools.record import LOST, Json
 from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.docstrings import Docs
 from nbtools.tools.names import SHORT_TEXT, Names

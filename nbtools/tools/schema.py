@@ -13,7 +13,7 @@ import math
 from typing import Any
 
 from nbtools import keys
-from nbtools.record.turn import Json
+from nbtools.record import Json
 
 # A larger definition stays a reference, or shared ones could multiply without bound.
 _INLINED_CHARACTERS = 2000

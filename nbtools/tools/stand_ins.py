@@ -7,7 +7,7 @@ name moves into the description, where the model can still read it.
 import re
 from typing import NamedTuple
 
-from nbtools.record.turn import CHOICES, Json
+from nbtools.record import CHOICES, Json
 from nbtools.util.text import fingerprint
 
 _LEGAL_TOOL = re.compile(r"[A-Za-z0-9_-]{1,64}")

@@ -17,7 +17,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic.json_schema import WithJsonSchema
 from pydantic_core import core_schema
 
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools import annotations
 
 _CONTAINERS = (list, tuple, dict, collections.abc.Sequence, collections.abc.Mapping)

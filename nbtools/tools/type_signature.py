@@ -3,7 +3,7 @@
 from typing import Any
 
 from nbtools.errors import ConfigError
-from nbtools.record.turn import Json
+from nbtools.record import Json
 from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names

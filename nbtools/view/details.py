@@ -49,12 +49,11 @@ def _model_side(pen: Pen, call: Call) -> str:
 
 
 def _ran_alone(pen: Pen, call: Call) -> str:
-    reason = rows.why_alone(call)
-    if not reason or call.started is None:
+    if call.alone is None or call.started is None:
         return ""
-    words = f"Ran alone: {reason}."
+    words = f"Ran alone: {call.alone.reason}."
     # A user who asked for a serial tool needs no advice on how to undo that.
-    if "serial" not in reason:
+    if call.alone.cause != "marked":
         words += " If that is safe to share, use --parallel."
     return pen.label(words)
 
@@ -62,15 +61,16 @@ def _ran_alone(pen: Pen, call: Call) -> str:
 def _arguments(call: Call) -> str:
     if call.problem:
         return call.written
-    one_line = json.dumps(call.arguments, ensure_ascii=False)
+    arguments = call.arguments
+    one_line = json.dumps(arguments, ensure_ascii=False)
     # Indenting is slow, so it is not spent on a text that will be cut anyway.
     if len(one_line) < _SHORT_JSON or len(one_line) > LIVE_CHARACTERS:
         return one_line
-    return json.dumps(call.arguments, ensure_ascii=False, indent=1)
+    return json.dumps(arguments, ensure_ascii=False, indent=1)
 
 
 def _returned_table(pen: Pen, call: Call) -> str:
-    grid = call.table
+    grid = call.live.table
     if not grid:
         return ""
     label = f"Returned · {call.summary}"
@@ -124,7 +124,7 @@ def figures(pen: Pen, call: Call) -> str:
 def round(pen: Pen, round: Round, number: int) -> str:
     """Two columns: what was sent, and what came back."""
     about = _about(pen, round)
-    exchange = round.wire
+    exchange = round.live.exchange
     if exchange is None:
         return pen.body(about + pen.label("No request was sent from this kernel."))
     sent = about + _request(pen, exchange, number)
@@ -137,7 +137,7 @@ def _about(pen: Pen, round: Round) -> str:
     facts = []
     if round.host:
         facts.append(f"{round.protocol} at {round.host}")
-    if round.first_token is not None:
+    if round.first_token is not None and round.started is not None:
         facts.append(f"first token after {rows.seconds(round.first_token - round.started)}")
     if round.choice != "auto":
         facts.append(f"choice: {round.choice}")
@@ -170,9 +170,9 @@ def _request(pen: Pen, exchange: Exchange, number: int) -> str:
 
 
 def _reply(pen: Pen, exchange: Exchange) -> str:
-    if not exchange.size:
+    if not exchange.response.start:
         return ""
-    return pen.labelled(f"Reply · {exchange.status}", _clipped(pen, exchange.reply()))
+    return pen.labelled(f"Reply · {exchange.response.status}", _clipped(pen, exchange.reply()))
 
 
 def _headers(pen: Pen, exchange: Exchange) -> str:

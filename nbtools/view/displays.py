@@ -5,7 +5,7 @@ Pictures get a row of their own and are always in sight. The rest shows when a c
 
 import base64
 
-from nbtools.record.turn import Call, Json
+from nbtools.record import Call, Json
 
 _SVG = "image/svg+xml"
 _PICTURE_TYPES = ("image/png", "image/jpeg", _SVG)
@@ -36,7 +36,7 @@ def other_displays(call: Call) -> list[Json]:
 
 
 def _displays(call: Call) -> list[Json]:
-    return call.displays
+    return list(call.live.displays)
 
 
 def _picture_type(display: Json) -> str | None:

@@ -5,7 +5,7 @@ Plain output cannot be patched, so every update sends all of it. It is therefore
 """
 
 from nbtools import keys
-from nbtools.record.turn import Round, Turn
+from nbtools.record import Round, Turn
 from nbtools.view import html, streaming
 
 _ANSWER_CHARACTERS = 1200

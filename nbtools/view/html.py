@@ -6,10 +6,10 @@ body only for a row that is opened, and leaves the running clocks to the browser
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from nbtools import keys
-from nbtools.record.turn import Call, Turn
+from nbtools.record import Call, Turn
 from nbtools.util.text import clip
 from nbtools.view import details, markdown, outline, rows, streaming
 from nbtools.view import text as plain
@@ -31,17 +31,17 @@ _LATEST_REASONING = slice(-2000, None)
 _LATEST_HIDDEN_ROWS = slice(-200, None)
 
 
-def page(turn: Turn, opened: Collection[str] = ()) -> str:
+def page(turn: Turn, opened: Collection[str] = (), notes: Sequence[str] = ()) -> str:
     """A whole turn as it is saved. The rows whose keys are in `opened` start out open."""
-    pen = Pen(_elapsed(turn))
+    pen = Pen(rows.elapsed(turn) or 0)
     shown = outline.FINAL.shown(turn, opened)
     drawn = [row(pen, item, item.key in opened) for item in shown]
-    notes = [pen("div", "foot dim", text(note)) for note in rows.footnotes(turn)]
+    footnotes = [pen("div", "foot dim", text(note)) for note in notes]
     return _root(
         f"<style>{OPTIONAL_RULES}</style>",
         _box(pen, turn, drawn),
         _answer_block(pen, _final_answer(pen, turn)),
-        *notes,
+        *footnotes,
     )
 
 
@@ -51,11 +51,6 @@ def glimpse(turn: Turn, answer: str) -> str:
     shown = outline.GLIMPSE.shown(turn)
     drawn = [_summary(pen, "div", item) for item in shown if item.kind not in ("figure", "note")]
     return _root(_box(pen, turn, drawn), _answer_block(pen, markdown.render(answer)))
-
-
-def _elapsed(turn: Turn) -> float:
-    """How long the turn took, or has taken so far."""
-    return turn.duration or turn.clock()
 
 
 def _root(*parts: str) -> str:
@@ -110,7 +105,7 @@ def head(pen: Pen, turn: Turn) -> str:
 def _turn_clock(pen: Pen, turn: Turn) -> str:
     if pen.live:
         return "<span data-since='0'></span>"
-    return text(rows.seconds(_elapsed(turn)))
+    return text(rows.seconds(rows.elapsed(turn)))
 
 
 def row(pen: Pen, item: Item, opened: bool) -> str:

@@ -19,7 +19,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nbtools.record.turn import Call, Round, Turn
+from nbtools.record import Call, Round, Turn
 from nbtools.view import displays, streaming
 
 Kind = Literal["round", "reasoning", "said", "note", "call", "figure", "gap"]

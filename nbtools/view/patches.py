@@ -14,7 +14,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from nbtools import keys
-from nbtools.record.turn import UNFINISHED, Json, Turn
+from nbtools.record import UNFINISHED, Json, Turn
 from nbtools.view import html, markdown, outline, streaming
 from nbtools.view.outline import Item
 from nbtools.view.pen import Pen

@@ -8,7 +8,7 @@ import functools
 import importlib
 from typing import Any
 
-from nbtools.record.turn import Round, Turn, Usage
+from nbtools.record import Round, Turn, Usage
 
 _package: Any = None
 

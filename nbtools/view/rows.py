@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from nbtools import keys
-from nbtools.record.turn import Call, Round, Turn, Usage
+from nbtools.record import Call, Round, Turn, Usage
 from nbtools.util.text import count, one_line, printable
 from nbtools.view import prices, streaming
 from nbtools.view.outline import FAILED, Item
@@ -163,6 +163,8 @@ def _retry_warning(retries: list[str]) -> str:
 
 
 def _round_bars(round: Round) -> tuple[Bar, ...]:
+    if round.started is None:
+        return ()
     first_token = round.first_token
     if first_token is not None:
         return Bar("wait", round.started, first_token), Bar("model", first_token, round.ended)
@@ -227,7 +229,7 @@ def full_call(call: Call) -> str:
 
 def why_alone(call: Call) -> str:
     """Why the call could not overlap with others, or nothing if it could."""
-    return call.alone
+    return call.alone.reason if call.alone else ""
 
 
 @dataclass(slots=True)
@@ -328,13 +330,17 @@ def incomplete(turn: Turn) -> str:
     return "This answer is incomplete."
 
 
-def footnotes(turn: Turn) -> list[str]:
-    """What nbtools has to say below the answer."""
-    return turn.notes
+def elapsed(turn: Turn) -> float | None:
+    """How long the turn took, or has taken so far. It is unknown for an imported one."""
+    if turn.status == "running":
+        return turn.clock()
+    return turn.duration
 
 
-def seconds(value: float) -> str:
+def seconds(value: float | None) -> str:
     """A duration, with no more digits than a reader can use."""
+    if value is None:
+        return ""
     if value < 0.001:
         return "<1 ms"
     # The bound is just under 0.1, so that no value is rounded up to "100 ms".

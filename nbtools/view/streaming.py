@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nbtools.record.turn import Call, Round, Turn
+from nbtools.record import Call, Round, Turn
+from nbtools.record.turn import Streaming
 
 if TYPE_CHECKING:
-    from nbtools.protocols.draft import Draft
     from nbtools.protocols.slots import Slot
 
 # A row shows only the start of the arguments, so only the first pieces are joined.
@@ -26,15 +26,14 @@ def last_round(turn: Turn) -> Round | None:
 
 def in_progress(round: Round) -> bool:
     """Whether the round's request is still waiting for its reply, or receiving it."""
-    return round.ended is None
+    return round.started is not None and round.ended is None
 
 
-def draft_of(round: Round | None) -> Draft | None:
+def draft_of(round: Round | None) -> Streaming | None:
     """The round's reply so far, or None if nothing is streaming."""
     if round is None:
         return None
-    draft: Draft | None = round.draft
-    return draft
+    return round.live.draft
 
 
 def has_reasoning(round: Round) -> bool:
@@ -55,8 +54,9 @@ def reasoning(round: Round, pieces: slice) -> str:
 def calls(round: Round) -> list[Call]:
     """The round's calls, or stand-ins for those that the model is still writing."""
     draft = draft_of(round)
-    if round.calls or draft is None:
-        return round.calls
+    whole = round.calls
+    if whole or draft is None:
+        return whole
     return [_stand_in(slot) for slot in draft.slots]
 
 

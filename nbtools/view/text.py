@@ -1,7 +1,9 @@
 """A timeline as plain text, for a terminal and for a notebook's text copy."""
 
+from collections.abc import Sequence
+
 from nbtools import keys
-from nbtools.record.turn import Call, Turn
+from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
 from nbtools.view import outline, rows
 from nbtools.view.columns import fitted
@@ -14,21 +16,21 @@ _NOTE_COLUMNS = 30
 _PRINTED_LINES = 3
 
 
-def page(turn: Turn) -> str:
+def page(turn: Turn, notes: Sequence[str] = ()) -> str:
     """A whole turn: its rows, then its totals and its answer."""
     drawn = []
     for item in outline.FINAL.shown(turn):
         drawn += lines(item)
-    drawn.append(ending(turn))
+    drawn.append(ending(turn, notes))
     return "\n".join(drawn)
 
 
-def ending(turn: Turn) -> str:
+def ending(turn: Turn, notes: Sequence[str] = ()) -> str:
     """The totals and the answer, which follow the rows."""
     header = rows.header(turn)
-    duration = rows.seconds(turn.duration)
+    duration = rows.seconds(rows.elapsed(turn))
     totals = rows.dotted(header.model, *header.facts, header.alert, duration, *header.totals)
-    paragraphs = [totals, rows.answer(turn), rows.incomplete(turn), *rows.footnotes(turn)]
+    paragraphs = [totals, rows.answer(turn), rows.incomplete(turn), *notes]
     return keys.hide(printable("\n\n".join(filter(None, paragraphs))))
 
 

@@ -105,10 +105,10 @@ def with_fields(**fields):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda kept: kept.update(version=2), "version 2.*upgrade"),
+        (lambda kept: kept.update(version=3), "version 3.*upgrade"),
         (lambda kept: kept.update(json=kept["json"][:50]), "damaged"),
         (lambda kept: kept.clear(), "damaged"),
-        (with_fields(rounds=[{"calls": [{"name": 5}]}]), "damaged at rounds.0.calls.0.name"),
+        (with_fields(rounds=[{"calls": [{"name": 5}]}]), "damaged at rounds.0.parts.0.call.name"),
         (
             with_fields(
                 rounds=[{"calls": [{"name": "f", "status": "ok", "content": "x", "written": "{"}]}]

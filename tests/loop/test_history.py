@@ -80,8 +80,15 @@ def test_any_sequence_gives_a_history_that_is_accepted(seed, no_backoff):
                     chat.stream = not chat.stream
             schema = rng.choice([None, None, Answer])
             choice = rng.choice(["auto", "auto", "required", "echo", "auto" if schema else "none"])
-            with contextlib.suppress(nbtools.Error, KeyboardInterrupt):
+            try:
                 chat.ask(f"Question {number}", choice, rng.choice([1, 3]), schema)
+            except nbtools.RequestError as error:
+                assert "scripted failure" in error.message or "cut off" in error.message
+            except nbtools.ModelError as error:
+                assert schema or choice not in ("auto", "none"), error
+            except KeyboardInterrupt:
+                assert "stop" in [c.name for c in chat.turns[-1].calls if c.status == "interrupted"]
+            assert chat.turns[-1].question == f"Question {number}"
         assert [why for server in servers for why in server.refusals] == []
         assert sum(len(server.requests) for server in servers) >= 25
 

@@ -13,7 +13,7 @@ import pytest
 
 import nbtools
 from nbtools import Chat, frontend
-from nbtools.models import transport
+from nbtools.models import connections
 from nbtools.models.providers import PROVIDERS
 from nbtools.record import saved
 from nbtools.testing import Failure, Provider, Raw, call
@@ -34,9 +34,9 @@ def sent(monkeypatch):
         requests.append(request)
         return httpx.Response(200, json=HELLO)
 
-    monkeypatch.setattr(transport, "_idle", {})
+    monkeypatch.setattr(connections, "_pools", {})
     monkeypatch.setattr(
-        transport, "new_client", lambda _: httpx.Client(transport=httpx.MockTransport(answer))
+        connections, "new_client", lambda _: httpx.Client(transport=httpx.MockTransport(answer))
     )
     return requests
 

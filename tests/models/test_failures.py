@@ -6,7 +6,7 @@ import pytest
 
 import nbtools
 from nbtools import Chat
-from nbtools.running import threads
+from nbtools.stopping.token import CancelToken
 from nbtools.testing import Failure, Raw, Reply, call
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
@@ -55,7 +55,7 @@ def test_a_cut_stream_is_never_a_whole_answer(make, provider, protocol):
 )  # fmt: skip
 def test_retry_after(make, monkeypatch, headers, seconds):
     waits = []
-    monkeypatch.setattr(threads.Home, "sleep", lambda _, wait: waits.append(wait))
+    monkeypatch.setattr(CancelToken, "sleep", lambda _, wait: waits.append(wait))
     make(Failure(429, headers=headers), "ok").ask("?")
     assert waits == [seconds]
 
@@ -106,7 +106,7 @@ def test_a_stale_connection_costs_nothing(make, provider, monkeypatch):
 
 
 def test_a_server_that_keeps_a_finished_stream_open():
-    from nbtools.running.threads import spawn
+    from nbtools.util.threads import spawn
 
     def serve():
         connection = listener.accept()[0]

@@ -11,7 +11,7 @@ import pytest
 
 import nbtools
 from nbtools import Chat, Tool
-from nbtools.models import transport
+from nbtools.models import connections, transport
 from nbtools.testing import Provider, Raw, Reply, call
 
 
@@ -53,7 +53,8 @@ def test_quirks(row, chunk, line_end):
     turn, provider = ask(reply, protocol=row["protocol"])
     assert ran(turn) == row["calls"]
     assert (turn.status == "failed") == row.get("fails", False)
-    assert turn.text == row.get("text", turn.text)
+    if "text" in row:
+        assert turn.text == row["text"]
     for text in row.get("sent_back", ()):
         assert text in provider.requests[1].raw.decode()
 
@@ -296,9 +297,9 @@ def decode(monkeypatch):
             return httpx.Response(200, content=iter(pending.pop()))
         return httpx.Response(400, json={"error": "the end"})
 
-    monkeypatch.setattr(transport, "_idle", {})
+    monkeypatch.setattr(connections, "_pools", {})
     monkeypatch.setattr(
-        transport, "new_client", lambda _: httpx.Client(transport=httpx.MockTransport(answer))
+        connections, "new_client", lambda _: httpx.Client(transport=httpx.MockTransport(answer))
     )
 
     def run(protocol, chunks):
@@ -385,4 +386,10 @@ def test_no_mutated_reply_raises_anything_but_our_error(bodies, decode):
         turn, chat = decode(protocol, [b"\n".join(lines)])
         assert saved.load(saved.dump(turn)).digest == turn.digest
         assert turn._repr_mimebundle_()["text/html"].encode()
-        assert all(chat.export(name) for name in ("chat", "messages", "responses"))
+        for name, history in (
+            ("chat", "messages"),
+            ("messages", "messages"),
+            ("responses", "input"),
+        ):
+            roles = [message.get("role") for message in chat.export(name)[history]]
+            assert roles[:1] == (["user"] if turn.digest else [])

@@ -16,7 +16,7 @@ import pytest
 from nbtools import tool
 from nbtools.running import overlap
 from nbtools.testing import call
-from nbtools.tools.names import Names
+from nbtools.tools.names import Names, ResultCounts
 
 PRELUDE = """
 import asyncio, datetime, enum, functools, json, math, os, random, re, time, urllib.parse
@@ -98,7 +98,7 @@ def why_alone(source, monkeypatch):
     made = tool(module.f)
     given = {"p": {"x": 1}, "o": {"n": 1}, "path": "x"}
     arguments = {name: given[name] for name in made.schema["properties"] if name in given}
-    return overlap.why_alone(made, made.signature.bind(arguments, Names([], {})), [])
+    return overlap.why_alone(made, made.signature.bind(arguments, Names([], ResultCounts())), [])
 
 
 @pytest.mark.parametrize("source", SAFE)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from nbtools import Round, Turn, Usage
+from nbtools.record import Text
 from nbtools.testing import call
 from nbtools.view import columns, text
 
@@ -39,9 +40,9 @@ def test_text_is_padded_or_cut_to_its_column(words, fitted):
 def test_drawing_needs_no_kernel_and_plain_rows_need_no_width_tables():
     code = """
 import sys
-from nbtools.record.turn import Round, Turn, Usage
+from nbtools.record import Round, Turn, Usage
 from nbtools.view import bundle, glimpse, patches, tables
-assert "1 → 2" in bundle(Turn("?", rounds=[Round(usage=Usage(1, 2))]))["text/plain"]
+assert "1 → 2" in bundle(Turn([Text("?")], rounds=[Round(usage=Usage(1, 2))]))["text/plain"]
 print({"nbtools.frontend", "nbtools.notebook", "IPython", "wcwidth"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -51,7 +52,7 @@ def test_cost_where_the_model_is_known():
     def shown(**fields):
         usual = {"model": "gpt-4o", "host": "api.openai.com", "usage": Usage(10**6, 0)}
         round = Round(**usual | fields)
-        return Turn("?", rounds=[round], status="done")._repr_mimebundle_()["text/plain"]
+        return Turn([Text("?")], rounds=[round], status="done")._repr_mimebundle_()["text/plain"]
 
     assert "≈$2.50" in shown()
     assert "≈$1.25" in shown(usage=Usage(10**6, 0, cached=10**6))

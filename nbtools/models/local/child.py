@@ -17,9 +17,10 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from nbtools.errors import LocalModelError
+from nbtools.stopping.token import CancelToken
 from nbtools.util.pipes import LogTail, last_lines, queue_lines
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.02
 _LOG_SECONDS = 2
 _LOG_LINES = 11
 
@@ -76,12 +77,12 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, job: dict[str, Any]) -> Iterator[Message]:
+    def run(self, job: dict[str, Any], token: CancelToken) -> Iterator[Message]:
         """Send the job, then yield the child's messages until it ends."""
         self._send(job)
         while True:
+            token.check()
             try:
-                # The waits are short because Windows delivers an Interrupt only between them.
                 line = self._lines.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue

@@ -7,7 +7,6 @@ share the server. A server that has died is replaced on the next request.
 
 import secrets
 import threading
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -15,8 +14,8 @@ from typing import NamedTuple
 from nbtools.errors import ConfigError, LocalModelError
 from nbtools.models.local.catalog import DEFAULT, FALLBACK, Model, Source, find
 from nbtools.models.local.child import Child, end_all
-
-Report = Callable[[str, bool], None]
+from nbtools.models.model import Report
+from nbtools.stopping.token import CancelToken
 
 # The environment variables that a download needs and a server does not.
 _HUB_SETTINGS = (
@@ -59,24 +58,25 @@ _default: Model | None = None
 _choosing = threading.Lock()
 
 
-def serve(name: str, report: Report) -> LocalServer:
+def serve(name: str, report: Report, token: CancelToken | None = None) -> LocalServer:
     """Return a local model's server, first downloading and starting it if need be.
 
         server = serve("local/smollm2-135m", lambda text, transient: print(text))
         server.url  # "http://127.0.0.1:40123/v1"
 
     `report(text, transient)` is called on this thread; a transient line replaces the one before.
-    An Interrupt, or any exception from `report`, ends the work in progress.
+    Cancelling `token`, or any exception from `report`, ends the work in progress.
     """
-    model = _resolve(name, report)
+    token = token or CancelToken()
+    model = _resolve(name, report, token)
     with _locks.setdefault(model, threading.Lock()):
         running = _running.get(model)
         if running is not None:
             if running.child.alive:
                 return running.server
             running.child.end()
-        _fetch(model, report)
-        return _start(model, report)
+        _fetch(model, report, token)
+        return _start(model, report, token)
 
 
 def stop() -> None:
@@ -87,21 +87,21 @@ def stop() -> None:
     end_all()
 
 
-def _resolve(name: str, report: Report) -> Model:
+def _resolve(name: str, report: Report, token: CancelToken) -> Model:
     """The model that a name means. Plain `local` is settled once, so no chat changes midway."""
     global _default
     if name.lower() != "local":
         return find(name)
     with _choosing:
         if _default is None:
-            _default = _choose_default(report)
+            _default = _choose_default(report, token)
         return _default
 
 
-def _choose_default(report: Report) -> Model:
+def _choose_default(report: Report, token: CancelToken) -> Model:
     """Fetch the default model, or tell the user why the fallback takes its place."""
     try:
-        _fetch(DEFAULT, report)
+        _fetch(DEFAULT, report, token)
     except _Refused:
         problem = "The model hub refused Qwen3.5-4B"
     except _Offline:
@@ -115,7 +115,7 @@ def _choose_default(report: Report) -> Model:
     return FALLBACK
 
 
-def _fetch(model: Model, report: Report) -> None:
+def _fetch(model: Model, report: Report, token: CancelToken) -> None:
     """Make sure that the model's GGUF file exists and that it can be served."""
     _require("xllamacpp")
     if model.path.is_file():
@@ -126,16 +126,16 @@ def _fetch(model: Model, report: Report) -> None:
             "An absolute path keeps its own slash, as in local//data/model.gguf."
         )
     _require("gguf", "huggingface_hub")
-    _download(model, model.source, report)
+    _download(model, model.source, report, token)
 
 
-def _download(model: Model, source: Source, report: Report) -> None:
+def _download(model: Model, source: Source, report: Report, token: CancelToken) -> None:
     """Have a child process put the model in the cache, and pass on its progress."""
     report(f"Looking for {model.name} on the model hub", True)
     job = {"source": asdict(source), "path": str(model.path)}
     child = Child("fetch", _HUB_SETTINGS)
     try:
-        for message in child.run(job):
+        for message in child.run(job, token):
             if message.kind == "done":
                 return
             if message.kind in _FETCH_ERRORS:
@@ -146,7 +146,7 @@ def _download(model: Model, source: Source, report: Report) -> None:
         child.end()
 
 
-def _start(model: Model, report: Report) -> LocalServer:
+def _start(model: Model, report: Report, token: CancelToken) -> LocalServer:
     """Start a server with a new key, and wait until it is listening."""
     report(f"Starting {model.name}", True)
     key = secrets.token_urlsafe(32)
@@ -160,7 +160,7 @@ def _start(model: Model, report: Report) -> LocalServer:
     child = Child("llama")
     try:
         # The child's only message is its address.
-        address = next(child.run(job), None)
+        address = next(child.run(job, token), None)
         if address is None:
             raise child.failure(f"llama.cpp could not start with {model.path}", secret=key)
         server = LocalServer(f"{address.text}/v1", key, model.name)

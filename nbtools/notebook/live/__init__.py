@@ -4,7 +4,7 @@ from nbtools import frontend
 from nbtools.notebook.live.base import LiveView
 from nbtools.notebook.live.kernel import KernelView
 from nbtools.notebook.live.terminal import TerminalView
-from nbtools.record.turn import Turn
+from nbtools.record import Turn
 
 
 def watch(turn: Turn, widget: bool) -> LiveView:

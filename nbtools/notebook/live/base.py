@@ -4,16 +4,19 @@ The turn never tells a view that something has changed. A view has a thread of i
 the turn on every tick, so drawing costs the same however fast the tokens come, and a tool that
 blocks the main thread does not freeze the display.
 
-`start`, `approve` and `close` are called on the thread that runs the turn. One lock keeps them from
+`start`, `approve` and `close` are called on the caller's thread. One lock keeps them from
 drawing at the same time as the timer, and nothing is drawn once the view is closed.
 """
 
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from nbtools import frontend
-from nbtools.record.turn import Call, Turn
-from nbtools.running.threads import spawn
+from nbtools.record import Call, Turn
+from nbtools.stopping import signals
+from nbtools.stopping.token import CancelToken
+from nbtools.util.threads import spawn
 from nbtools.view import prices
 
 TICK = 0.06
@@ -34,15 +37,14 @@ class LiveView(ABC):
     def approve(self, call: Call) -> bool | str:
         """Ask the user about a call. True allows it; anything else denies, and text says why."""
         # The question should come below all that has happened so far.
-        with self._lock:
-            self._draw()
+        signals.shielded(self._draw_unless_closed, CancelToken())
         return frontend.ask_approval(call)
 
-    def close(self) -> None:
-        """Stop the timer, and leave the turn's final form behind."""
+    def close(self, notes: Sequence[str]) -> None:
+        """Stop the timer, and leave the turn's final form behind, with `notes` below it."""
         with self._lock:
             self._closed.set()
-            self._finish()
+            self._finish(notes)
 
     def _run_timer(self) -> None:
         while not self._closed.wait(TICK):
@@ -60,5 +62,5 @@ class LiveView(ABC):
         """Bring the display up to date. The lock is held."""
 
     @abstractmethod
-    def _finish(self) -> None:
+    def _finish(self, notes: Sequence[str]) -> None:
         """Draw the finished turn. The lock is held."""

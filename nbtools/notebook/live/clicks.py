@@ -15,7 +15,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from nbtools.record.turn import Json
+from nbtools.record import Json
 
 
 def available(kernel: Any) -> bool:

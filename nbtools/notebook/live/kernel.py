@@ -7,23 +7,20 @@
 3. The final page, which is plain HTML and text again, with the turn's record beside them. The
    widget is discarded, so a saved notebook does not depend on it.
 
-Three threads meet here. The turn's thread starts and closes the view, and waits in `approve`. The
+Three threads meet here. The caller's thread starts and closes the view, and waits in `approve`. The
 timer's thread draws. Clicks arrive on the timer's thread under ipykernel 6, and on the kernel's
 shell thread under 7, so `_on_click` takes no lock and only leaves values for the others to find.
 """
 
-import _thread
-import signal
-import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from nbtools import frontend
 from nbtools.notebook.live import clicks
 from nbtools.notebook.live.base import TICK, LiveView
-from nbtools.record import saved
-from nbtools.record.turn import Call, Json, Turn, new_id
-from nbtools.running.threads import POLL
+from nbtools.record import Call, Json, Turn, new_id, saved
+from nbtools.stopping import signals
 from nbtools.view import bundle, glimpse, outline, prices
 from nbtools.view.patches import Patches
 
@@ -35,6 +32,7 @@ LONGEST_GLIMPSE_PAUSE = 5.0
 GLIMPSE_CHARACTERS_PER_DOUBLING = 100_000
 # How many seconds an approval waits for the widget before it asks through input().
 WIDGET_WAIT = 3.0
+POLL = 0.02
 
 
 class KernelView(LiveView):
@@ -92,7 +90,7 @@ class KernelView(LiveView):
 
     def _wait_for_verdict(self, call: Call) -> bool | str:
         key = next(item.key for item in outline.items(self._turn) if item.call is call)
-        while key not in self._verdicts and self._timer.is_alive():
+        while key not in self._verdicts and not self._timer.done():
             time.sleep(POLL)
         if key in self._verdicts:
             return self._verdicts[key]
@@ -132,7 +130,7 @@ class KernelView(LiveView):
             case "deny":
                 self._verdicts[key] = str(message.get("reason") or "")
             case "stop" if self._turn.status == "running":
-                _interrupt_main_thread()
+                signals.interrupt_main_thread()
         self._draw_soon()
 
     def _draw_soon(self) -> None:
@@ -177,19 +175,19 @@ class KernelView(LiveView):
         doublings = len(data["text/html"]) / GLIMPSE_CHARACTERS_PER_DOUBLING
         self._glimpse_pause = min(self._glimpse_pause * 2**doublings, LONGEST_GLIMPSE_PAUSE)
 
-    def _finish(self) -> None:
+    def _finish(self, notes: Sequence[str]) -> None:
         if self._clicks:
             self._clicks.poll()
             self._clicks.close()
         record = {saved.MIME: saved.dump(self._turn)}
         try:
-            self._publish(bundle(self._turn, self._opened, priced=False) | record)
+            self._publish(bundle(self._turn, self._opened, priced=False, notes=notes) | record)
         finally:
             if self._widget:
                 self._widget.discard()
-        self._add_cost(record)
+        self._add_cost(record, notes)
 
-    def _add_cost(self, record: Json) -> None:
+    def _add_cost(self, record: Json, notes: Sequence[str]) -> None:
         """Draw the final page again if loading the price list gives it a cost.
 
         Loading is slow. So the answer is shown first, and a turn that was interrupted or failed
@@ -199,7 +197,7 @@ class KernelView(LiveView):
             return
         newly_loaded = prices.load(self._turn)
         if newly_loaded and prices.cost(self._turn):
-            self._publish(bundle(self._turn, self._opened) | record)
+            self._publish(bundle(self._turn, self._opened, notes=notes) | record)
 
     def _publish(self, data: Json, update: bool = True) -> None:
         self._shell.display_pub.publish(data, {}, transient={"display_id": self._id}, update=update)
@@ -208,12 +206,3 @@ class KernelView(LiveView):
 def _widget_can_work() -> bool:
     # Where nobody can be asked, nobody is watching, and nbclient would save even a closed widget.
     return frontend.can_ask() and clicks.available(frontend.kernel())
-
-
-def _interrupt_main_thread() -> None:
-    """Do what the front end's own Interrupt does."""
-    if hasattr(signal, "pthread_kill"):
-        # Unlike interrupt_main, a real signal also wakes a blocked read or a sleep.
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    else:
-        _thread.interrupt_main()

@@ -1,8 +1,10 @@
 """A running turn in terminal IPython."""
 
+from collections.abc import Sequence
+
 from nbtools import keys
 from nbtools.notebook.live.base import LiveView
-from nbtools.record.turn import UNFINISHED, Turn
+from nbtools.record import UNFINISHED, Turn
 from nbtools.view import outline, prices, streaming, text
 from nbtools.view.outline import Item
 
@@ -27,10 +29,10 @@ class TerminalView(LiveView):
         for line in text.lines(item):
             print(keys.hide(line), flush=True)
 
-    def _finish(self) -> None:
+    def _finish(self, notes: Sequence[str]) -> None:
         self._draw()
         prices.load(self._turn)
-        print(text.ending(self._turn), flush=True)
+        print(text.ending(self._turn, notes), flush=True)
 
 
 def _is_finished(item: Item) -> bool:
