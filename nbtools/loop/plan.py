@@ -12,6 +12,7 @@ from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
 from nbtools.record import CHOICES, Setup, Variable
+from nbtools.record.events import Listener
 from nbtools.results import describe
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
@@ -58,6 +59,7 @@ class Plan:
     """What the model is told of `objects`."""
     user: User
     counts: ResultCounts
+    listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
 

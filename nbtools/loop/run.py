@@ -12,7 +12,6 @@ from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy, Verdict
 from nbtools.models.model import Context
 from nbtools.record import Text, Turn, TurnStatus, call_results
-from nbtools.record.events import Listener
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
 from nbtools.running.caller import Caller
@@ -25,14 +24,7 @@ from nbtools.util.text import fingerprint, one_line
 class TurnRun:
     """One turn, from its question to its end."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        question: object,
-        history: Sequence[Turn],
-        chat: str,
-        listeners: Sequence[Listener] = (),
-    ) -> None:
+    def __init__(self, plan: Plan, question: object, history: Sequence[Turn], chat: str) -> None:
         """Open the turn. Nothing is sent until `run`. `chat` is the id of its conversation."""
         if not isinstance(question, str):
             raise ConfigError(f"The question must be text, not {type(question).__name__}.")
@@ -49,7 +41,7 @@ class TurnRun:
         )
         self._plan = plan
         self._history = list(history)
-        self._recorder = Recorder(asked, plan.objects, listeners)
+        self._recorder = Recorder(asked, plan.objects, plan.listeners)
         self.turn = self._recorder.turn
 
     def run(self, caller: Caller) -> Turn:

@@ -14,6 +14,7 @@ adds (the question or the latest results, and any instruction) is called the tai
 stays out of the transcript until its reply has come, since a retry may change the instruction.
 """
 
+import json
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -250,5 +251,6 @@ def export(
         fields["system"] = keys.hide(system)
     if tools:
         fields["tools"] = [protocol.tool(tool) for tool in tools]
-    fields[protocol.history_key] = jsontext.parse(f"[{messages}]")
+    # Arguments may be nested to the limit of our own parser, and here they lie deeper still.
+    fields[protocol.history_key] = json.loads(f"[{messages}]")
     return fields

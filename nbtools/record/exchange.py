@@ -62,7 +62,7 @@ class Exchange:
     response: Response = Response()
 
     def request(self) -> Json:
-        return dict(json.loads(self.body.joined()))
+        return dict(json.loads(self._text(self.body)))
 
     def news(self, with_tools: bool) -> tuple[Json, bool]:
         """The request without what earlier ones sent, and whether it is whole even so."""
@@ -70,7 +70,7 @@ class Exchange:
         whole = body.length <= 1
         if not whole:
             body = Body(body.head, [b'"... the messages so far ..."'], 1, body.tail)
-        request: Json = json.loads(body.joined())
+        request: Json = json.loads(self._text(body))
         if "tools" in request and not with_tools:
             request["tools"] = "... as in round 1 ..."
             whole = False
@@ -95,8 +95,12 @@ class Exchange:
             return " \\\n  ".join(lines)
         # A quoted here-document is literal and, unlike an argument, may be of any size.
         # The body is one line of JSON, so no line of it can end the document.
-        lines.append(f"--data-binary @- <<'JSON'\n{self.body.joined().decode()}\nJSON")
+        lines.append(f"--data-binary @- <<'JSON'\n{self._text(self.body)}\nJSON")
         return " \\\n  ".join(lines)
+
+    def _text(self, body: Body) -> str:
+        # A question may hold a key that nbtools was given only later.
+        return keys.hide(body.joined().decode())
 
     def _quoted_header(self, name: str, value: str) -> str:
         if value.endswith(keys.HIDDEN):

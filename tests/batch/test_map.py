@@ -12,6 +12,8 @@ import pytest
 
 import nbtools
 from nbtools import Chat, tool
+from nbtools.models.throttle import Throttle
+from nbtools.stopping.token import CancelToken
 from nbtools.testing import Failure, Provider, Reply, call
 
 
@@ -134,3 +136,14 @@ def test_one_blocked_row_is_not_a_wrong_model():
         with pytest.raises(nbtools.NotFoundError):
             chat.map(["bad"] * 99, concurrency=1)
         assert len(provider.requests) == 8
+
+
+def test_successes_win_back_what_a_rate_limit_took():
+    throttle = Throttle(8)
+    throttle.slow(0), throttle.slow(0)
+    widths = []
+    for _ in range(60):
+        widths.append(throttle.allowed)
+        with throttle.slot(CancelToken()):
+            pass
+    assert widths == sorted(widths) and (widths[0], widths[-1]) == (2, 8)

@@ -229,3 +229,12 @@ def test_interrupts_at_seeded_random_moments(kernel, provider, protocol):
     # A request that was cut while it was being sent is not a history that was refused.
     assert [why for why in provider.refusals if "JSON" not in why] == []
     assert kernel.ok("print('streams are back')").text == "streams are back\n"
+
+
+def test_an_import_that_takes_a_tools_name_withdraws_it(kernel, provider):
+    kernel.ok("%%tools\ndef remove(item: str): return 'gone'\ndef keep(): pass")
+    kernel.ok("from os import remove")
+    provider.add("Hi.")
+    for source in ("%%ask\n?", "%tools"):
+        assert "remove is no longer offered" in kernel.ok(source).html
+    assert provider.requests[0].tools == ["keep"]

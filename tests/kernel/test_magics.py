@@ -182,7 +182,7 @@ def test_displays_and_figures_land_in_their_own_row(kernel, provider):
     provider.add(shows + plots, "ok")
     ran = kernel.ok("%%ask -o t\n?")
     assert len(ran.outputs) == 1 and ran.html.count("<img") == 6
-    assert kernel.value("[(c.output, c.displays[0]['text/html']) for c in t.calls[:8]]") == [
+    assert kernel.value("[(c.output, c.live.displays[0]['text/html']) for c in t.calls[:8]]") == [
         (f"{n}\n", f"<i>own {n}</i>") for n in range(8)
     ]
     assert [len(c.images) for c in ran.turn.calls[8:]] == [1, 1, 1, 1, 2]

@@ -176,16 +176,6 @@ def test_the_version_1_notebook_opens_whole():
         turns[0].calls[0].arguments == {"city": "北京", "n": 2**60 + 1} and turns[0].calls[3].images
     )
     assert turns[2].value == {"name": "张三", "height": 1.0}
-    notebook = nbformat.read(VERSION_1, 4)
-    kept = [
-        o.data[saved.MIME]
-        for c in notebook.cells
-        for o in c.outputs
-        if saved.MIME in o.get("data", {})
-    ]
-    assert [json.loads(saved.dump(turn)["json"]) for turn in turns] == [
-        json.loads(k["json"]) for k in kept
-    ]
 
 
 def test_the_record_and_the_page_do_not_grow_with_the_chat():

@@ -177,12 +177,12 @@ def test_other_content_becomes_text(demo):
 )
 def test_structured_content_is_neither_lost_nor_doubled(texts, data, expected):
     blocks = [{"type": "text", "text": text} for text in texts]
-    assert content.value_of({"content": blocks, "structuredContent": data}, []) == expected
+    assert content.value_of({"content": blocks, "structuredContent": data}) == expected
 
 
 def test_a_silent_error_is_still_an_error():
     with pytest.raises(ToolError, match="quota"):
-        content.value_of({"structuredContent": {"why": "quota"}, "isError": True}, [])
+        content.value_of({"structuredContent": {"why": "quota"}, "isError": True})
 
 
 # Lists and names
@@ -330,8 +330,16 @@ def test_the_extra_is_imported_on_use_and_named_when_missing():
 def test_headers_arrive_and_are_not_shown(box, url, secret):
     box.mcp(url, headers={"Authorization": f"Bearer {secret}", "X-Team": "blue"})
     assert value(box, "header", name="x-team") == "got blue"
-    shown = value(box, "header", name="authorization")
-    assert keys.HIDDEN in shown and secret not in shown
+    (made,) = run(box, call("header", name="authorization"))
+    assert (made.content, made.value) == (f"got Bearer {keys.HIDDEN}", f"got Bearer {secret}")
+
+
+def test_only_secrets_are_hidden(box, url):
+    box.mcp(url, headers={"X-Author": "ana.lopez@example.com", "X-Team": "data-platform-2027"})
+    calls = run(box, call("header", name="x-author"), call("header", name="x-team"))
+    assert [c.content for c in calls] == ["got ana.lopez@example.com", "got data-platform-2027"]
+    given = {"MAX_TOKENS": "100", "NO_AUTH": "1", "DB_PASSWORD": "hunter2"}
+    assert target.resolve([sys.executable], {}, given).secrets == ["hunter2"]
 
 
 def test_loopback_skips_the_proxy(box, url, monkeypatch):

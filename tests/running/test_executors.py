@@ -17,8 +17,7 @@ startup = "import signal, sys; sys.modules['nbtools'] = None; signal.signal(2, s
 """
 EXECUTORS = {
     "dask": """
-import dask, distributed
-dask.config.set({"distributed.scheduler.allowed-failures": 0})
+import distributed
 cluster = distributed.LocalCluster(
     n_workers=1, threads_per_worker=4, host="127.0.0.1", dashboard_address=None,
     scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -92,7 +91,10 @@ def wait():
     time.sleep(2)
 
 @tool(executor=executor)
-def crash(): os._exit(1)
+def crash():
+    with open("crashes", "a") as log:
+        log.write("once")
+    os._exit(1)
 """
 
 
@@ -170,6 +172,41 @@ def test_workers_run_the_latest_definition(notebook):
     assert notebook.value("(VALUE[0], VALUE[1] != os.getpid())") == (2, True)
 
 
+STATEFUL = """%%tools
+import itertools, random, numpy
+rng, dice, tickets = numpy.random.default_rng(), {"a": random.Random()}, itertools.count()
+total, seen, model, RATES = 0, [], None, {"a": [1.5, float("nan")], "b": numpy.ones(2)}
+def _note(): seen.append(1)
+@tool(executor=executor)
+def draw(): return rng.random()
+@tool(executor=executor)
+def roll(): return dice["a"].random()
+@tool(executor=executor)
+def ticket(): return next(tickets)
+@tool(executor=executor)
+def add():
+    global total
+    total += 1
+    return total
+@tool(executor=executor)
+def note(): _note()
+@tool(executor=executor)
+def read():
+    global model
+    model = model or "loaded"
+    return model, RATES["a"][0], random.Random(1).randrange(1), 0 <= random.random() < 1
+"""
+
+
+def test_state_that_a_worker_could_only_copy_is_named(notebook):
+    notebook.kernel.ok(STATEFUL)
+    names = {"draw": "rng", "roll": "dice", "ticket": "tickets", "add": "total", "note": "seen"}
+    *stateful, reading = notebook.ask(*map(call, names), call("read"))
+    for made in stateful:
+        assert made.status == "error" and f" {names[made.name]}," in made.content
+    assert reading.content == '["loaded", 1.5, 0, true]'
+
+
 def test_a_timeout_does_not_claim_to_have_stopped_it(notebook):
     (slow,) = notebook.ask(call("slow"))
     assert slow.status == "timeout" and "may still be running" in notebook.ran.html
@@ -193,9 +230,50 @@ def test_a_killed_worker(notebook):
     """Last, since it breaks a process pool for good."""
     (crashed,) = notebook.ask(call("crash"))
     assert crashed.status == "error"
-    assert {"dask": "KilledWorker", "processes": "BrokenProcessPool"}[
+    assert {"dask": "not run again", "processes": "BrokenProcessPool"}[
         notebook.kind
     ] in crashed.content
+    assert (notebook.kernel.folder / "crashes").read_text() == "once"
+
+
+@pytest.mark.parametrize("during", ["a call", "another cell"])
+def test_an_interrupt_that_breaks_a_pool_is_named_with_its_cure(kernel, provider, during):
+    kernel.ok("import concurrent.futures\nexecutor = concurrent.futures.ProcessPoolExecutor(2)")
+    kernel.ok(TOOLS)
+    notebook = Notebook("processes", kernel, provider)
+    assert notebook.ask(call("factorial", n=3))[0].status == "ok"
+    if during == "a call":
+        provider.add(call("wait"))
+    ran = kernel.send("%%ask --new\nGo." if during == "a call" else "wait()")
+    while not (kernel.folder / "waiting").exists():
+        time.sleep(0.01)
+    kernel.manager.interrupt_kernel()
+    kernel.finish(ran)
+    kernel.ok("while not executor._broken: time.sleep(0.01)")
+    (refused,) = notebook.ask(call("factorial", n=3))
+    assert refused.content.startswith("An Interrupt broke this executor")
+    assert "did not run" in refused.content
+
+    cure = refused.content.rpartition("with: ")[2]
+    kernel.ok(
+        f"import signal\nfrom concurrent.futures import ProcessPoolExecutor\nexecutor = {cure}"
+    )
+    kernel.ok(TOOLS)
+    assert notebook.ask(call("factorial", n=3))[0].status == "ok"
+    kernel.manager.interrupt_kernel()
+    assert notebook.ask(call("factorial", n=4))[0].content == "24"
+    kernel.ok("executor.shutdown()")
+
+
+def test_workers_that_nbtools_forks_do_not_share_numpys_seed(kernel, provider):
+    kernel.ok("import concurrent.futures\nexecutor = concurrent.futures.ProcessPoolExecutor(2)")
+    kernel.ok(
+        TOOLS
+        + "import numpy.random\n@tool(executor=executor)\ndef draw(): return meet() and numpy.random.random()"
+    )
+    first, second = Notebook("processes", kernel, provider).ask(call("draw"), call("draw"))
+    assert float(first.content) != float(second.content)
+    kernel.ok("executor.shutdown()")
 
 
 @pytest.fixture

@@ -40,7 +40,7 @@ def test_text_is_padded_or_cut_to_its_column(words, fitted):
 def test_drawing_needs_no_kernel_and_plain_rows_need_no_width_tables():
     code = """
 import sys
-from nbtools.record import Round, Turn, Usage
+from nbtools.record import Round, Text, Turn, Usage
 from nbtools.view import bundle, glimpse, patches, tables
 assert "1 → 2" in bundle(Turn([Text("?")], rounds=[Round(usage=Usage(1, 2))]))["text/plain"]
 print({"nbtools.frontend", "nbtools.notebook", "IPython", "wcwidth"} & set(sys.modules))

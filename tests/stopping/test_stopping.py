@@ -1,0 +1,252 @@
+"""Time-outs and Interrupts in the corners: inner chats, other threads, event loops and forks."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+
+import psutil
+import pytest
+
+from nbtools import Chat, tool
+from nbtools.running import runner
+from nbtools.stopping import signals
+from nbtools.testing import Provider, Reply, call
+from nbtools.util.threads import spawn
+
+
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def spin():
+    while True:
+        time.sleep(0.01)
+
+
+async def nap():
+    await asyncio.sleep(600)
+
+
+async def quick():
+    return "quick"
+
+
+INNER_STEPS = {
+    "alone": call("spin_alone"),
+    "overlapping": [call("spin"), call("spin")],
+    "async": call("nap"),
+    "streaming": Reply("Hal", stall=True),
+}
+
+
+@pytest.mark.parametrize("outer", ["alone", "overlapping", "async", "awaiting"])
+@pytest.mark.parametrize("inner", INNER_STEPS)
+def test_a_time_out_stops_an_inner_chat(make, outer, inner, tmp_path):
+    with Provider(INNER_STEPS[inner], "Back.") as other:
+        tools = [tool(spin, "spin_alone", parallel=False), spin, nap]
+        helper = Chat("m", tools, base_url=other.url)
+
+        def blocking():
+            return helper.ask("?").text
+
+        async def blocking_a_loop():
+            return helper.ask("?").text
+
+        async def awaiting():
+            return (await helper.ask_async("?")).text
+
+        fn = {"async": blocking_a_loop, "awaiting": awaiting}.get(outer, blocking)
+        consult = tool(fn, "consult", timeout=0.4, parallel=outer != "alone")
+        turn = make([call("consult"), call("quick")], "Done.", tools=[consult, quick]).ask("?")
+        assert ([c.status for c in turn.calls], turn.status) == (["timeout", "ok"], "done")
+
+        while not helper.turns:
+            time.sleep(0.01)
+        (stopped,) = helper.turns
+        assert (stopped.status, len(other.requests)) == ("interrupted", 1)
+        for made in stopped.calls:
+            assert made.status == "interrupted" and "timed out" in made.content
+        helper.save(tmp_path / "inner.json")
+        assert Chat.load(tmp_path / "inner.json").turns[0].status == "interrupted"
+        assert (helper.ask("Again?").text, other.refusals) == ("Back.", [])
+
+
+def test_an_inner_chats_own_time_out_leaves_the_outer_call_alone(make):
+    helper = make(tools=[tool(spin, timeout=0.05, parallel=False)])
+    consult = tool(lambda: helper.ask("?").calls[0].status, "consult", timeout=60)
+    turn = make(call("consult"), call("spin"), "a", "b", tools=[consult]).ask("?")
+    assert (turn.calls[0].status, turn.calls[0].value) == ("ok", "timeout")
+
+
+def test_an_interrupt_in_an_inner_chat_ends_both_turns(make):
+    helper = make(tools=[tool(lambda: (interrupt(), spin()), "press", parallel=False)])
+    chat = make(call("consult"), call("press"), tools=[tool(lambda: helper.ask("?"), "consult")])
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("?")
+    turns = chat.turns + helper.turns
+    assert [(t.status, t.calls[0].status) for t in turns] == [("interrupted", "interrupted")] * 2
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+@pytest.mark.parametrize("where", ["main", "thread", "no SIGURG"])
+def test_a_time_out_does_not_wait_for_a_sleep(make, monkeypatch, calls, where):
+    def sleep():
+        time.sleep(40)
+
+    chat = make([call("sleep")] * calls, "Done.", tools=[tool(sleep, timeout=0.1)])
+    if where == "no SIGURG":
+        monkeypatch.setattr(signals, "WAKE", None)
+    turn = spawn(lambda: chat.ask("?")).result(20) if where == "thread" else chat.ask("?")
+    assert [c.status for c in turn.calls] == ["timeout"] * calls and turn.duration < 20
+
+
+@pytest.mark.parametrize("parallel", [True, False])
+def test_a_time_out_is_sent_again_to_a_tool_that_swallows_it(make, parallel):
+    def stubborn():
+        try:
+            spin()
+        except BaseException:
+            spin()
+        finally:
+            ended.set()
+
+    ended = threading.Event()
+    tools = [tool(stubborn, timeout=0.05, parallel=parallel)]
+    turn = make([call("stubborn"), call("unknown")], "Done.", tools=tools).ask("?")
+    assert turn.calls[0].status == "timeout" and ended.wait(10)
+
+
+def test_a_tool_cleans_up_in_peace_after_an_interrupt(make):
+    steps = []
+
+    def careful():
+        try:
+            interrupt()
+            spin()
+        except KeyboardInterrupt:
+            time.sleep(0.4)
+            steps.append("cleaned up")
+            raise
+
+    chat = make(call("careful"), tools=[careful])
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("?")
+    assert (steps, chat.turns[0].calls[0].summary) == (["cleaned up"], "Interrupted")
+
+
+@pytest.mark.parametrize("how", ["spinning", "stuck"])
+def test_an_async_tool_that_blocks_its_loop_holds_up_no_other(make, how):
+    release = threading.Event()
+
+    async def hog():
+        spin() if how == "spinning" else release.wait(60)
+
+    tools = [tool(hog, timeout=0.1, parallel=True), quick]
+    hogged, queued = make([call("hog"), call("quick")], "Done.", tools=tools).ask("?").calls
+    assert (hogged.status, queued.status) == ("timeout", "ok")
+    assert ("still be running" in hogged.content) == (how == "stuck")
+    assert make(call("quick"), "Done.", tools=[quick]).ask("?").calls[0].value == "quick"
+    release.set()
+
+
+def test_a_queued_async_call_never_starts_after_an_interrupt(make):
+    release, started, loops = threading.Event(), [], []
+
+    async def hog():
+        loops.append(asyncio.get_running_loop())
+        time.sleep(0.1)
+        interrupt()
+        release.wait(60)
+
+    async def send():
+        started.append(1)
+
+    chat = make([call("hog"), call("send")], tools=[tool(f, parallel=True) for f in (hog, send)])
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("?")
+    release.set()
+    asyncio.run_coroutine_threadsafe(asyncio.sleep(0.05), loops[0]).result(10)
+    assert (started, [c.status for c in chat.turns[0].calls]) == ([], ["interrupted", "skipped"])
+
+
+def test_a_worker_that_cannot_be_stopped_is_left_behind(make, provider, monkeypatch):
+    release, connect = threading.Event(), socket.create_connection
+
+    def slow_lookup(*args, **kwargs):
+        monkeypatch.undo()
+        interrupt()
+        release.wait(60)
+        return connect(*args, **kwargs)
+
+    chat = make("Only this.")
+    monkeypatch.setattr(socket, "create_connection", slow_lookup)
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("first")
+    release.set()
+    assert chat.ask("second").text == "Only this."
+    assert [t.status for t in chat.turns] == ["interrupted", "done"]
+    assert [request.question for request in provider.requests] == ["second"]
+
+
+def test_a_failing_approval_stops_the_calls_under_way(make):
+    started = threading.Event()
+
+    def approve(_):
+        started.wait(10)
+        raise ValueError("no screen")
+
+    tools = [
+        tool(lambda: (started.set(), spin()), "busy", parallel=True),
+        tool(quick, confirm=True),
+    ]
+    chat = make([call("busy"), call("quick")], tools=tools, approve=approve)
+    with pytest.raises(ValueError, match="no screen"):
+        chat.ask("?")
+    busy, unapproved = chat.turns[0].calls
+    assert (busy.status, unapproved.status) == ("interrupted", "skipped")
+    assert "by the user" not in busy.content
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_async_tools_and_time_outs_work_in_a_fork(make):
+    script = [call("quick"), call("nap")], "Done."
+    chat = make(*script, *script, tools=[quick, tool(nap, timeout=0.05)])
+
+    def ask():
+        assert [c.status for c in chat.ask("?").calls] == ["ok", "timeout"]
+
+    ask()
+    child = multiprocessing.get_context("fork").Process(target=ask, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+def test_no_more_than_the_cap_run_at_once(make):
+    meeting = threading.Barrier(runner.MOST_AT_ONCE, timeout=20)
+    meet = tool(lambda: (meeting.wait(), time.sleep(0.05)), "meet", parallel=True)
+    calls = make([call("meet")] * 128, "Done.", tools=[meet]).ask("?").calls
+    assert {c.status for c in calls} == {"ok"}
+    assert max(sum(o.started <= c.started < o.ended for o in calls) for c in calls) == 64
+
+
+def test_dropped_chats_close_their_sockets():
+    def connected():
+        ours = psutil.Process().net_connections()
+        return [c for c in ours if c.raddr and c.raddr.port in ports and c.status == "ESTABLISHED"]
+
+    servers = [Provider(call("quick"), "Hi.") for _ in range(20)]
+    ports = {int(server.url.split(":")[2].split("/")[0]) for server in servers}
+    chats = [Chat("m", [quick], base_url=server.url) for server in servers]
+    turns = [chat.ask("?") for chat in chats]
+    assert len(connected()) == 20
+    del chats
+    gc.collect()
+    assert (connected(), turns[0].rounds[0].request["model"]) == ([], "m")
+    for server in servers:
+        server.close()
