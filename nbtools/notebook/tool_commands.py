@@ -97,7 +97,7 @@ def _add_server(shell: Any, chat: Chat, line: str) -> None:
 
 
 def _list(shell: Any, chat: Chat) -> None:
-    notes = []
+    notes = chat.tools.notes()
     if len(chat.tools) == 0:
         notes.append("No tools yet. Define some in a %%tools cell, or use %tools add NAME.")
     tool_table.show(shell, chat.tools, notes)
