@@ -13,7 +13,8 @@ variable, a tool's output or a server's error can repeat one, so `hide` stands a
 import functools
 import json
 import re
-from collections.abc import Iterable
+import threading
+from collections.abc import Sequence
 from urllib.parse import quote
 
 HIDDEN = "[key hidden]"
@@ -38,37 +39,42 @@ _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 # The docs of local servers tell people to send these.
 _PLACEHOLDERS = ("ollama", "lm-studio", "EMPTY")
 
-_known: set[str] = set()
+_known: tuple[str, ...] = ()
+_learning = threading.Lock()
 
 
 def remember(key: str) -> None:
     """Hide this key from now on, if it is long enough to be told from ordinary text."""
+    global _known
     if len(key) >= LONG and key not in _known:
-        _known.update(_spellings(key))
+        with _learning:
+            _known = tuple(sorted({*_known, *_spellings(key)}, key=len, reverse=True))
 
 
-def known() -> list[str]:
+def known() -> tuple[str, ...]:
     """The remembered keys, the longest first, since one key may hold another."""
-    return sorted(_known, key=len, reverse=True)
+    return _known
 
 
-def hide(text: str, secrets: Iterable[str] = ()) -> str:
+def hide(text: str, secrets: Sequence[str] = ()) -> str:
     """Hide every remembered key in `text`.
 
     `secrets` are hidden too, however short, wherever they stand as a word. They are for text
     from the very server that was given them.
     """
-    for key in known():
+    for key in _known:
         text = text.replace(key, HIDDEN)
+    if not secrets:
+        return text
     for secret in _all_spellings(secrets):
         if secret in text:
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", HIDDEN, text)
     return text
 
 
-def hide_bytes(data: bytes, secrets: Iterable[str] = ()) -> bytes:
+def hide_bytes(data: bytes, secrets: Sequence[str] = ()) -> bytes:
     """As `hide`, for UTF-8. Bytes that are not valid in it are kept as they are."""
-    candidates = known() + _all_spellings(secrets)
+    candidates = [*_known, *_all_spellings(secrets)]
     present = [key for key in candidates if key.encode(errors="replace") in data]
     if not present:
         return data
@@ -76,7 +82,7 @@ def hide_bytes(data: bytes, secrets: Iterable[str] = ()) -> bytes:
     return hide(text, present).encode(errors="surrogateescape")
 
 
-def _all_spellings(secrets: Iterable[str]) -> list[str]:
+def _all_spellings(secrets: Sequence[str]) -> list[str]:
     real = [secret for secret in secrets if secret and secret not in _PLACEHOLDERS]
     return [spelling for secret in real for spelling in _spellings(secret)]
 

@@ -3,7 +3,6 @@
 from nbtools.frontend.ipython import can_ask
 from nbtools.record import Call
 from nbtools.util.text import normalize
-from nbtools.view.rows import full_call
 
 _YES = ("y", "yes", "allow", "ok", "是", "好", "允许", "同意")
 _NO = ("", "n", "no", "deny", "否", "不")
@@ -23,6 +22,8 @@ def ask_key(prompt: str) -> str | None:
 
 def ask_approval(call: Call) -> bool | str:
     """True allows. Anything else denies, and text is the reason."""
+    from nbtools.view.rows import full_call
+
     if not can_ask():
         return _NOBODY
     try:

@@ -42,7 +42,7 @@ class BodyWriter:
         self._heads: dict[tuple[str, Quirks], Head] = {}
         self._last_head: Head = earlier._last_head if earlier else Head()
         self._transcript: Transcript | None = earlier._transcript if earlier else None
-        self._hidden_keys: list[str] | None = earlier._hidden_keys if earlier else None
+        self._hidden_keys: tuple[str, ...] | None = earlier._hidden_keys if earlier else None
         """The keys that were known when the transcript was begun."""
 
     @property

@@ -54,6 +54,19 @@ class Connection:
         self.client.close()
 
 
+class _NoCookies(httpx.Cookies):
+    """Cookies are never sent back, and looking for them is a tenth of the cost of a request."""
+
+    def extract_cookies(self, response: httpx.Response) -> None:
+        pass
+
+
+class _Client(httpx.Client):
+    """A client that keeps no cookies."""
+
+    cookies: Any = _NoCookies()
+
+
 class Pool:
     """The idle connections to one server. They close once no model holds this."""
 
@@ -102,7 +115,7 @@ def parse(url: str) -> httpx.URL:
 
 def new_client(url: httpx.URL) -> httpx.Client:
     try:
-        return httpx.Client(
+        return _Client(
             verify=_tls_context(url),
             trust_env=not is_loopback(url.host),
             limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),

@@ -13,7 +13,6 @@ After a failed attempt, the first of these that applies is done, and the request
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import random
 import threading
 import weakref
@@ -206,7 +205,7 @@ class _Request:
         headers = redaction.response_headers(post.response_headers, secrets)
         response = Response(post.status, headers, hidden[:kept], more)
         scripted = "x-nbtools-scripted" in dict(headers)
-        self._recorder.response_ended(dataclasses.replace(exchange, response=response), scripted)
+        self._recorder.response_ended(exchange.answered(response), scripted)
 
     # After a failure
 

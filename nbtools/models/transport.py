@@ -194,7 +194,8 @@ class _EventStream(httpx.Response):
     """A body as httpx-sse wants it: labelled as events, and UTF-8 whatever the server said."""
 
     def __init__(self, body: Iterator[bytes]) -> None:
-        super().__init__(200, headers={"content-type": "text/event-stream"})
+        headers = {"content-type": "text/event-stream"}
+        super().__init__(200, headers=headers, stream=httpx.ByteStream(b""))
         self._body = body
 
     def iter_text(self, chunk_size: int | None = None) -> Iterator[str]:

@@ -27,8 +27,6 @@ class CallResult:
     traceback: str = ""
     images: Sequence[Image] = ()
     live: LiveCall = field(default_factory=LiveCall)
-    secrets: Sequence[str] = ()
-    """What the tool's own server was given. It is hidden in the text however short it is."""
 
 
 def not_started() -> CallResult:

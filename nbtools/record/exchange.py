@@ -61,6 +61,9 @@ class Exchange:
     body: Body
     response: Response = Response()
 
+    def answered(self, response: Response) -> "Exchange":
+        return Exchange(self.url, self.headers, self.key_variable, self.body, response)
+
     def request(self) -> Json:
         return dict(json.loads(self._text(self.body)))
 

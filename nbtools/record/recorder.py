@@ -200,7 +200,8 @@ class Recorder:
             _write(call, alone=alone, started=self.turn.clock(), status="running")
             self._emit("call_started", call)
 
-    def call_ended(self, call: Call, result: CallResult) -> None:
+    def call_ended(self, call: Call, result: CallResult, secrets: Sequence[str] = ()) -> None:
+        """`secrets` are what the tool's own server was given, which are hidden however short."""
         with self._lock:
             self._require_move(call, result.status)
             if result.status in UNFINISHED or not result.content:
@@ -209,10 +210,17 @@ class Recorder:
                 _write(call, started=None)
             if call.started is not None or call.asked is not None:
                 _write(call, ended=self.turn.clock())
-            for name in ("content", "summary", "output", "traceback"):
-                _write(call, **{name: keys.hide(getattr(result, name), result.secrets)})
-            live = dataclasses.replace(result.live, validated=call.validated)
-            _write(call, live=live, images=FrozenList(result.images), status=result.status)
+            result.live.validated = call.validated
+            _write(
+                call,
+                content=keys.hide(result.content, secrets),
+                summary=keys.hide(result.summary, secrets),
+                output=keys.hide(result.output, secrets),
+                traceback=keys.hide(result.traceback, secrets),
+                images=FrozenList(result.images),
+                live=result.live,
+                status=result.status,
+            )
             self._emit("call_ended", call)
 
     def result_labelled(self, call: Call, ref: str, before: str, after: str) -> None:
@@ -330,7 +338,10 @@ def _keep_draft(round: Round) -> None:
 def _without_keys(part: Part) -> Part:
     if not isinstance(part, Text | Reasoning | Variable):
         return part
-    return dataclasses.replace(part, text=keys.hide(valid_unicode(part.text)))
+    text = keys.hide(valid_unicode(part.text))
+    if text == part.text:
+        return part
+    return dataclasses.replace(part, text=text)
 
 
 def _json_without_keys(value: Any) -> Any:

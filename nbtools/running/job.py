@@ -78,9 +78,7 @@ class Job:
                 self._timeout.close()
         if self._token.cancelled and self.call.status == "pending":
             return  # It never began, which the end of the turn will say.
-        self._recorder.call_ended(
-            self.call, dataclasses.replace(result, secrets=self._tool.secrets)
-        )
+        self._recorder.call_ended(self.call, result, self._tool.secrets)
 
     # The steps
 

@@ -46,7 +46,7 @@ class OfferedTools:
         if name not in self._by_wire_name:
             name = _WRAPPING.sub("", name[:200])
         tool = self._by_wire_name.get(name) or self._by_own_name.get(name)
-        if tool is None:
+        if tool is None or _is_named_after(part, tool):
             return part
         return dataclasses.replace(
             part,
@@ -54,6 +54,10 @@ class OfferedTools:
             written_name=tool.definition.name,
             real_names=dict(tool.real_names) or None,
         )
+
+
+def _is_named_after(call: Call, tool: Tool) -> bool:
+    return call.name == tool.name == tool.definition.name and not tool.real_names
 
 
 def bind(call: Call, tool: Tool, names: Names) -> Bound:

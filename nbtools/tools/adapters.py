@@ -1,40 +1,26 @@
-"""An annotation to a validator and a JSON Schema, both of which pydantic builds."""
+"""An annotation to a validator and a JSON Schema."""
 
 import collections.abc
 import functools
-import sys
 import types
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import PydanticUserError, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator, core_schema
 
 from nbtools.record import Json
-from nbtools.tools import annotations, substitutes, typed_dicts
+from nbtools.tools import annotations
+from nbtools.tools.validation import Adapted
 
 _LAZY_COLLECTIONS = (collections.abc.Iterable, collections.abc.Collection)
 _COMMON_TYPES = (str, int, float, bool, list, dict, type(None), Any)
 _COMMON_GENERICS = (*annotations.UNIONS, list, dict)
-
-
-class Adapted(NamedTuple):
-    """What pydantic made of an annotation. Tools may share one, so it must not be changed."""
-
-    adapter: TypeAdapter[Any]
-    schema: Json
-    asks_for_a_name: bool = False
-    """The schema's description tells the model to give an object's name, and must be kept."""
-
-
-class _SchemaGenerator(GenerateJsonSchema):
-    """pydantic's generator of schemas, adjusted for a model as the reader."""
-
-    def emit_warning(self, kind: Any, detail: str) -> None:
-        """A default that is not JSON is simply left out."""
-
-    def decimal_schema(self, schema: Any) -> Json:
-        """Ask for a string, since a JSON number would be rounded to a float on its way."""
-        return {"type": "string", "format": "decimal"}
+_SCALARS: dict[Any, tuple[core_schema.CoreSchema, Json]] = {
+    str: (core_schema.str_schema(), {"type": "string"}),
+    int: (core_schema.int_schema(), {"type": "integer"}),
+    float: (core_schema.float_schema(), {"type": "number"}),
+    bool: (core_schema.bool_schema(), {"type": "boolean"}),
+    Any: (core_schema.any_schema(), {}),
+}
 
 
 def adapt(annotation: Any, namespace: dict[str, Any], by_name: bool = True) -> Adapted:
@@ -46,15 +32,7 @@ def adapt(annotation: Any, namespace: dict[str, Any], by_name: bool = True) -> A
     annotation = _eager(annotation)
     if _is_common(annotation):
         return _build_common(annotation, repr(annotation))
-    if sys.version_info < (3, 12):
-        typed_dicts.admit(annotation, namespace, seen=set())
-    try:
-        return _build(annotation, namespace)
-    except PydanticUserError:
-        if not by_name:
-            raise
-    has_json_form = functools.partial(_has_json_form, namespace=namespace)
-    return _build(substitutes.substituted(annotation, has_json_form), namespace)
+    return _build(annotation, namespace, by_name)
 
 
 def _eager(annotation: Any) -> Any:
@@ -86,21 +64,14 @@ def _is_common(annotation: Any) -> bool:
 @functools.lru_cache(maxsize=512)
 def _build_common(annotation: Any, spelling: str) -> Adapted:
     """`spelling` is part of the cache's key, as unions and Literals are equal in any order."""
-    return _build(annotation, {})
+    if annotation in _SCALARS:
+        core, schema = _SCALARS[annotation]
+        return Adapted(SchemaValidator(core), schema)
+    return _build(annotation, {}, by_name=False)
 
 
-def _build(annotation: Any, namespace: dict[str, Any]) -> Adapted:
-    adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-    if not adapter.pydantic_complete:
-        # Some field's annotation is a string that pydantic could not look up by itself.
-        adapter.rebuild(_types_namespace=namespace)
-    schema = adapter.json_schema(schema_generator=_SchemaGenerator)
-    return Adapted(adapter, schema, substitutes.asks_for_a_name(annotation))
+def _build(annotation: Any, namespace: dict[str, Any], by_name: bool) -> Adapted:
+    # Importing pydantic takes longer than all of nbtools, and scalars do without it.
+    from nbtools.tools import type_adapters
 
-
-def _has_json_form(annotation: Any, namespace: dict[str, Any]) -> bool:
-    try:
-        _build(annotation, namespace)
-    except PydanticUserError:
-        return False
-    return True
+    return type_adapters.build(annotation, namespace, by_name)

@@ -50,7 +50,7 @@ class Parameter:
         self._classes = _classes(guess or annotation)
 
         adapted = adapters.adapt(_with_field(annotation, self.field), namespace)
-        self._adapter = adapted.adapter
+        self._validator = adapted.validator
         if guess:
             # The model is shown the guess, but is not held to it: the function may take more.
             adapted = adapters.adapt(guess, namespace)
@@ -87,7 +87,7 @@ class Parameter:
         if isinstance(argument, str) and argument in names and self._means_object(argument, names):
             return names.take(argument)
         try:
-            return validate(self._adapter, argument, names)
+            return validate(self._validator, argument, names)
         except ValidationError:
             # Models send null for what they mean to leave out.
             if argument is None and not self.required:

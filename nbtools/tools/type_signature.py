@@ -8,7 +8,7 @@ from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
 from nbtools.tools.schema import tighten
-from nbtools.tools.validation import problems_of, validate
+from nbtools.tools.validation import Adapted, problems_of, validate
 from nbtools.util.text import one_line
 
 # A tool's arguments are always an object, so a list or a number goes under this key.
@@ -20,7 +20,7 @@ class TypeSignature:
 
     def __init__(self, kind: Any) -> None:
         adapted = _adapt(kind)
-        self._adapter = adapted.adapter
+        self._validator = adapted.validator
         shared: Json = {}
         schema = tighten(adapted.schema, shared)
         self.description: str = schema.pop("description", "")
@@ -38,7 +38,7 @@ class TypeSignature:
         """Raises InvalidArgumentsError."""
         written = self._unwrapped(arguments)
         try:
-            value = validate(self._adapter, written, names)
+            value = validate(self._validator, written, names)
         except ValueError as error:
             raise InvalidArgumentsError(problems_of(error)) from None
         return Bound({}, args=[value])
@@ -51,7 +51,7 @@ class TypeSignature:
         return arguments[_WRAPPER_KEY]
 
 
-def _adapt(kind: Any) -> adapters.Adapted:
+def _adapt(kind: Any) -> Adapted:
     """An answer must be JSON throughout, so no part of it may be an object's name."""
     try:
         return adapters.adapt(kind, annotations.module_namespace(kind), by_name=False)

@@ -1,33 +1,42 @@
 """Run a pydantic validator on what a model wrote, and put its complaints into words."""
 
 import contextlib
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
 from pydantic_core import ErrorDetails, ValidationError, from_json, to_json
 
+from nbtools.record import Json
 from nbtools.tools.binding import MOST_PROBLEMS, Problem
 from nbtools.tools.names import Names
 
 
-def validate(adapter: TypeAdapter[Any], value: Any, names: Names) -> object:
-    """The value, converted to the adapter's type. Raises ValidationError.
+class Adapted(NamedTuple):
+    """What was made of an annotation. Tools may share one, so it must not be changed."""
+
+    validator: Any
+    schema: Json
+    asks_for_a_name: bool = False
+    """The schema's description tells the model to give an object's name, and must be kept."""
+
+
+def validate(validator: Any, value: Any, names: Names) -> object:
+    """The value, converted to the validator's type. Raises ValidationError.
 
     Some servers encode a nested list or object as a string, so a refused string is decoded and
     tried once more. One that is accepted is never decoded, so a `str` always gets its text.
     """
     try:
-        return _validate_as_json(adapter, value, names)
+        return _validate_as_json(validator, value, names)
     except ValidationError as error:
         repaired = _with_refused_strings_decoded(value, error)
         if repaired == value:
             raise
-    return _validate_as_json(adapter, repaired, names)
+    return _validate_as_json(validator, repaired, names)
 
 
-def _validate_as_json(adapter: TypeAdapter[Any], value: Any, names: Names) -> object:
+def _validate_as_json(validator: Any, value: Any, names: Names) -> object:
     """In JSON mode, even a strict type takes a string for a date and a list for a tuple."""
-    return adapter.validator.validate_json(to_json(value), context=names)
+    return validator.validate_json(to_json(value), context=names)
 
 
 def _with_refused_strings_decoded(value: Any, error: ValidationError) -> Any:

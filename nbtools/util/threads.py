@@ -1,7 +1,10 @@
 """Start threads, and carry a result or an exception back from them."""
 
+import contextlib
 import contextvars
+import functools
 import os
+import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,6 +15,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_IDLE_SECONDS = 1.0
+
 
 def spawn(work: Callable[[], T]) -> Future[T]:
     """Run `work` in a copy of this context, on a thread that never holds up the interpreter's exit.
@@ -19,9 +24,38 @@ def spawn(work: Callable[[], T]) -> Future[T]:
     A `ThreadPoolExecutor` would not do, as its threads are joined at exit however stuck they are.
     """
     future: Future[T] = Future()
-    run = contextvars.copy_context().run
-    threading.Thread(target=run, args=(settle, future, work), name="nbtools", daemon=True).start()
+    try:
+        thread = _idle.pop()
+    except IndexError:
+        thread = _Thread()
+        thread.start()
+    thread.name = "nbtools"
+    thread.inbox.put(functools.partial(contextvars.copy_context().run, settle, future, work))
     return future
+
+
+class _Thread(threading.Thread):
+    """Waits a little for more work before it ends, since a start costs more than most calls."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def run(self) -> None:
+        while True:
+            try:
+                self.inbox.get(timeout=_IDLE_SECONDS)()
+            except queue.Empty:
+                # If it is no longer among the idle ones, work is on its way.
+                with contextlib.suppress(ValueError):
+                    _idle.remove(self)
+                    return
+            else:
+                self.name = "nbtools-idle"
+                _idle.append(self)
+
+
+_idle: list[_Thread] = []
 
 
 def settle(future: Future[T], work: Callable[[], T]) -> None:
@@ -53,3 +87,6 @@ def after_fork(reset: Callable[[], object]) -> None:
     """Call `reset` in each forked child, which has this process's memory but only one thread."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=reset)
+
+
+after_fork(_idle.clear)

@@ -1,5 +1,6 @@
 """Checks on the URLs and headers that users give, for models and MCP servers alike."""
 
+import functools
 import ipaddress
 import re
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from nbtools import keys
 from nbtools.errors import ConfigError
 
 
+@functools.lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
@@ -61,6 +63,8 @@ def header_secrets(headers: Mapping[str, str]) -> list[str]:
 
 def url_secrets(url: str) -> list[str]:
     """Each secret in a URL's query and user info, both as written and decoded."""
+    if "?" not in url and "@" not in url:
+        return []
     parts = urlsplit(url)
     written = []
     for field in parts.query.split("&"):

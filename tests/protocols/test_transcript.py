@@ -152,7 +152,7 @@ def test_bound_reasoning_goes_back_only_after_the_prefix_that_it_saw():
 
 def test_keys_are_hidden_in_every_fragment(monkeypatch):
     key = "sk-0123456789abcdef"
-    monkeypatch.setattr(keys, "_known", set())
+    monkeypatch.setattr(keys, "_known", ())
     keys.remember(key)
     turns = [turn(round(Text(key), call(content=key)))]
     assert encoded(turns, system=key).count(keys.HIDDEN) == 3
