@@ -184,7 +184,7 @@ class Chat:
         summary of each of `variables`, and tools can take them by name.
         """
         plan = self.plan(Options(choice, max_rounds, schema, variables))
-        return run_blocking(self.question(plan, prompt, self.turns))
+        return run_blocking(self.question(plan, prompt))
 
     async def ask_async(
         self,
@@ -201,7 +201,7 @@ class Chat:
         Cancelling it interrupts the turn.
         """
         plan = self.plan(Options(choice, max_rounds, schema, variables))
-        return await run_async(self.question(plan, prompt, self.turns))
+        return await run_async(self.question(plan, prompt))
 
     def map(
         self,
@@ -304,9 +304,13 @@ class Chat:
         return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
 
     def question(
-        self, plan: Plan, text: str, after: Sequence[Turn], watcher: Watcher | None = None
+        self,
+        plan: Plan,
+        text: str,
+        after: Sequence[Turn] | None = None,
+        watcher: Watcher | None = None,
     ) -> Question:
-        """The task of a turn that follows the turns `after`."""
+        """The task of a turn that follows the turns `after`, or else all of the chat's."""
         return Question(self._conversation, plan, text, after, watcher)
 
     def __repr__(self) -> str:

@@ -20,17 +20,8 @@ class Conversation:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
         self.counts = ResultCounts()
-        self._latest: Turn | None = None
-        """The turn that was admitted last. While it runs, the conversation is busy."""
-        self._admitting = threading.Lock()
-
-    def admit(self, turn: Turn) -> None:
-        with self._admitting:
-            if self._latest is not None and self._latest.status == "running":
-                raise ConfigError(
-                    "This chat is in the middle of a turn. Use another Chat, or chat.map."
-                )
-            self._latest = turn
+        self.busy = threading.Lock()
+        """Held from before a turn reads the history until it has been added."""
 
     def add(self, turn: Turn, history: list[Turn]) -> None:
         """Add a turn that has ended. If it rewinds the chat, that holds only with a good reply."""
@@ -55,31 +46,42 @@ class Question(Task[Turn]):
         conversation: Conversation,
         plan: Plan,
         text: str,
-        history: Sequence[Turn],
+        after: Sequence[Turn] | None = None,
         watcher: Watcher | None = None,
     ) -> None:
+        """`after` is the history, where that is not the whole conversation."""
         self._conversation = conversation
-        self._history = list(history)
-        chat = history[-1].chat if history else new_id()
-        self._run = TurnRun(plan, text, history, chat)
+        self._plan = plan
+        self._text = text
+        self._after = after
         self._watcher = watcher
         self._admitted = False
+        self._run: TurnRun | None = None
 
     def begin(self) -> None:
-        self._conversation.admit(self._run.turn)
-        self._admitted = True
+        conversation = self._conversation
+        self._admitted = conversation.busy.acquire(blocking=False)
+        if not self._admitted:
+            raise ConfigError(
+                "This chat is in the middle of a turn. Use another Chat, or chat.map."
+            )
+        history = conversation.turns if self._after is None else self._after
+        chat = history[-1].chat if history else new_id()
+        self._run = TurnRun(self._plan, self._text, history, chat)
         if self._watcher:
             self._watcher.start(self._run.turn)
 
     def run(self, caller: Caller) -> Turn:
+        assert self._run is not None
         return self._run.run(caller)
 
     def end(self, token: CancelToken) -> None:
-        if not self._admitted:
-            return
-        self._run.abandon(token)
-        self._conversation.add(self._run.turn, self._history)
-        if self._watcher:
+        if self._run is not None:
+            self._run.abandon(token)
+            self._conversation.add(self._run.turn, self._run.history)
+        if self._admitted:
+            self._conversation.busy.release()
+        if self._run is not None and self._watcher:
             self._watcher.close(self._run.turn)
 
 

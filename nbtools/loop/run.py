@@ -40,7 +40,7 @@ class TurnRun:
             history_digest=fingerprint(*(turn.digest for turn in seen)),
         )
         self._plan = plan
-        self._history = list(history)
+        self.history = list(history)
         self._recorder = Recorder(asked, plan.objects, plan.listeners)
         self.turn = self._recorder.turn
 
@@ -100,7 +100,7 @@ class TurnRun:
             return caller.call_user(lambda: plan.user.ask_key(prompt), caller.token)
 
         return Context(
-            self._history,
+            self.history,
             self._recorder,
             plan.settings,
             caller.token,
@@ -113,5 +113,5 @@ class TurnRun:
     def _runner(self, caller: Caller) -> Runner:
         plan = self._plan
         equipment = Equipment(plan.tools, plan.user.approve, plan.user.detours)
-        names = Names([*self._history, self.turn], plan.counts)
+        names = Names([*self.history, self.turn], plan.counts)
         return Runner(equipment, names, self._recorder, caller)

@@ -63,6 +63,8 @@ class BodyWriter:
         round = self._turns[-1].rounds[-1]
         transcript = self._transcript_for(quirks, spoiled)
         transcript.follow(self._turns, until=round)
+        # Until it has been followed a transcript leads to any turn, and another row could take it.
+        self._transcript = transcript
         tail = transcript.tail(round.instruction)
         head = self._head(choice, quirks)
         history = transcript.parts
@@ -87,8 +89,7 @@ class BodyWriter:
         ):
             return old
         self._hidden_keys = known
-        self._transcript = Transcript(target, spoiled, old.parts if old else ())
-        return self._transcript
+        return Transcript(target, spoiled, old.parts if old else ())
 
     def _head(self, choice: str, quirks: Quirks) -> Head:
         if (choice, quirks) not in self._heads:

@@ -18,6 +18,8 @@ _OPEN_PARAMETERS = ("api-version", "api_version", "version", "beta", "alt")
 
 def url(sent: str, secrets: Sequence[str]) -> str:
     start, path, query = _pieces(sent)
+    if "%" not in path:
+        return start + keys.hide(path, secrets) + query
     segments = [_segment(segment, secrets) for segment in path.split("/")]
     return start + "/".join(segments) + query
 

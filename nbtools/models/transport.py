@@ -50,7 +50,7 @@ class Post:
         timeout: float | None,
         token: CancelToken,
     ) -> None:
-        self._request = httpx.Request("POST", connections.parse(url), headers=headers, content=body)
+        self._request = _request(connections.parse(url), headers, body)
         self._draft = draft
         self._timeout = timeout
         self._token = token
@@ -203,6 +203,12 @@ class _EventStream(httpx.Response):
         return itertools.chain(codecs.iterdecode(self._body, "utf-8-sig", "replace"), ["\n\n"])
 
 
+def _request(url: httpx.URL, headers: dict[str, str], body: bytes) -> httpx.Request:
+    """Given a stream, httpx adds no headers of its own, which halves the cost of making it."""
+    framing = {"host": url.netloc.decode(), "content-length": str(len(body))}
+    return httpx.Request("POST", url, headers=framing | headers, stream=httpx.ByteStream(body))
+
+
 def _first_bytes(chunks: Iterator[bytes]) -> bytes:
     """Enough of a body to get past white space and a byte order mark."""
     start = b""
@@ -244,7 +250,7 @@ def _unreachable(error: httpx.HTTPError, timeout: float | None) -> RequestError:
         if "CERTIFICATE_VERIFY_FAILED" in reason:
             return RequestError(message, code="certificate")
         return RequestError(message, code="connect", transient=True)
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx.TimeoutException) and timeout is not None:
         message = f"The server was silent for {timeout:g} s."
         return RequestError(message, code="silent", transient=True)
     return RequestError(f"The reply was cut off before its end ({reason}).", transient=True)

@@ -30,7 +30,7 @@ def named(name: str) -> Protocol:
     protocol = PROTOCOLS.get(normalize(name).lower())
     if protocol is None:
         raise ConfigError(
-            f"There is no protocol {name!r}; choose chat, messages or responses."
+            f"There is no protocol {name!r}; choose one of: {', '.join(PROTOCOLS)}."
             + suggest(name, PROTOCOLS)
         )
     return protocol

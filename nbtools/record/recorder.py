@@ -29,6 +29,8 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
+
 from nbtools import keys
 from nbtools.record import call_results
 from nbtools.record.call_results import CallResult
@@ -36,7 +38,7 @@ from nbtools.record.events import Event, EventKind, Listener
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
 from nbtools.record.parts import Reasoning, Text, Variable
-from nbtools.record.setup import Json, Setup
+from nbtools.record.setup import Definition, Json, Setup
 from nbtools.record.turn import (
     UNFINISHED,
     Alone,
@@ -345,16 +347,21 @@ def _without_keys(part: Part) -> Part:
 
 
 def _json_without_keys(value: Any) -> Any:
-    if value is None or not keys.known():
+    if value is None or not keys.known() or not _holds_a_key(value):
         return value
-    text = json.dumps(value, ensure_ascii=False)
-    hidden = keys.hide(text)
-    return value if hidden == text else json.loads(hidden)
+    return json.loads(keys.hide_bytes(to_json(value)))
+
+
+def _holds_a_key(value: object) -> bool:
+    encoded = to_json(value)
+    return keys.hide_bytes(encoded) != encoded
 
 
 def _setup_without_keys(setup: Setup) -> Setup:
-    words = "\n".join([setup.system, *(tool.description for tool in setup.tools)])
-    if keys.hide(words) == words:
+    if not keys.known() or not _holds_a_key(setup):
         return setup  # The rows of a map then share one copy.
-    tools = [dataclasses.replace(t, description=keys.hide(t.description)) for t in setup.tools]
+    tools = [
+        Definition(tool.name, keys.hide(tool.description), _json_without_keys(tool.parameters))
+        for tool in setup.tools
+    ]
     return dataclasses.replace(setup, system=keys.hide(setup.system), tools=tuple(tools))

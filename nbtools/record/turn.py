@@ -4,8 +4,8 @@ A turn is a question and its rounds. A round is one request and its reply, whose
 calls. All three are frozen: only `recorder.Recorder` writes to them, and only until the turn ends.
 
 Each has a `live` attribute for what exists only in this process, such as a call's Python value.
-That is no field, and is never saved. No field holds a key. Times are seconds since the turn began,
-or None where they are unknown.
+That is no field, and is never saved. Keys are hidden in every field but the arguments that a model
+wrote, which a tool must get unchanged. Times are seconds since the turn began, or None if unknown.
 """
 
 from __future__ import annotations

@@ -10,8 +10,10 @@ import contextlib
 import contextvars
 import functools
 import operator
+import os
 import pickle
 import sys
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable
@@ -25,7 +27,7 @@ from nbtools.running import portable
 from nbtools.running.places import Abandoned, OwnThread, Withdrawn
 from nbtools.running.tracebacks import WorkerError
 from nbtools.stopping import signals
-from nbtools.stopping.token import CancelToken, Stopped
+from nbtools.stopping.token import CancelToken
 from nbtools.util.imports import is_instance
 from nbtools.util.threads import after_fork, settle, spawn
 
@@ -54,7 +56,7 @@ class OnExecutor:
         # Even `submit` may block, or run the call itself.
         future = OwnThread(self._token).run(lambda: self._submit(packed))
         if not self._token.wait(future):
-            raise self._cancel(future)
+            raise Withdrawn if self._backend.withdraw(future) else Abandoned
         if future.cancelled():
             self._token.check()
             raise ToolError("The executor cancelled this call; it may have had effects.")
@@ -63,15 +65,10 @@ class OnExecutor:
     def _submit(self, packed: Any) -> Future[Any]:
         if self._token.cancelled:
             raise Withdrawn
-        return self._backend.submit(packed)
-
-    def _cancel(self, future: Future[Any]) -> Stopped:
-        """Take the call back if it is still queued, and say what became of it."""
-        if not self._backend.honours_cancel:
-            # Dask waits for its scheduler's answer, and an Interrupt must not.
-            spawn(future.cancel)
-            return Abandoned()
-        return Withdrawn() if future.cancel() else Abandoned()
+        future = self._backend.submit(packed)
+        if self._token.cancelled and self._backend.withdraw(future):
+            raise Withdrawn  # Nobody may be waiting for it any more.
+        return future
 
 
 class _Backend:
@@ -79,14 +76,20 @@ class _Backend:
 
     def __init__(self, executor: Executor) -> None:
         self.executor = executor
-        self.honours_cancel = isinstance(executor, ThreadPoolExecutor)
-        """Whether a future that accepts a cancel is sure never to run. Dask's are not."""
 
     def pack(self, work: Work) -> Any:
         return work
 
     def submit(self, packed: Any) -> Future[Any]:
         return self.executor.submit(packed)
+
+    def withdraw(self, future: Future[Any]) -> bool:
+        """Take the call back if it is still queued. Returns whether it is sure never to run."""
+        if isinstance(self.executor, ThreadPoolExecutor):
+            return future.cancel()
+        # Dask accepts a cancel though the task runs on, and waits for its scheduler's answer.
+        spawn(future.cancel)
+        return False
 
     def value_of(self, future: Future[Any]) -> Any:
         return future.result()
@@ -109,31 +112,19 @@ class _Threads(_Backend):
 
 
 class _Processes(_Backend):
-    """A process pool, whose workers get the call as bytes."""
+    """Workers in other processes, which get the call as bytes."""
 
-    how_to_survive = _IGNORE_ON_A_POOL
+    how_to_survive: str
+    """How to make this kind of executor so that an Interrupt does not kill its workers."""
 
     def __init__(self, executor: Executor) -> None:
         super().__init__(executor)
-        self.honours_cancel = True
         _interrupts_when_well.setdefault(executor, _interrupts_so_far())
 
     def pack(self, work: Work) -> Any:
         from nbtools.running import packing
 
         return packing.pack(work)
-
-    def submit(self, packed: bytes) -> Future[Any]:
-        from nbtools.running.packing import ByValue
-
-        run: Any = ByValue(portable.run)
-        _forking.workers = True
-        try:
-            return self.executor.submit(operator.call, run, packed, describe.MOST_ITEMS)
-        except BrokenExecutor as error:
-            raise self.broken(error, "This call did not run.") from None
-        finally:
-            _forking.workers = False
 
     def value_of(self, future: Future[Any]) -> Any:
         error = future.exception()
@@ -168,6 +159,43 @@ class _Processes(_Backend):
         )
 
 
+class _Pool(_Processes):
+    """A ProcessPoolExecutor."""
+
+    how_to_survive = _IGNORE_ON_A_POOL
+
+    def submit(self, packed: bytes) -> Future[Any]:
+        from nbtools.running.packing import ByValue
+
+        submit: Any = self.executor.submit
+        run = ByValue(portable.run_with_ticket)
+        most_items = describe.MOST_ITEMS
+        descriptor, self._ticket = tempfile.mkstemp(prefix="nbtools-call-")
+        os.close(descriptor)
+        _forking.workers = True
+        try:
+            future: Future[Any] = submit(operator.call, run, packed, most_items, self._ticket)
+        except RuntimeError as error:
+            self._take_ticket()
+            if isinstance(error, BrokenExecutor):
+                raise self.broken(error, "This call did not run.") from None
+            raise
+        finally:
+            _forking.workers = False
+        future.add_done_callback(lambda _: self._take_ticket())
+        return future
+
+    def withdraw(self, future: Future[Any]) -> bool:
+        return future.cancel() or self._take_ticket()
+
+    def _take_ticket(self) -> bool:
+        try:
+            os.unlink(self._ticket)
+        except FileNotFoundError:
+            return False
+        return True
+
+
 class _Dask(_Processes):
     """A Dask cluster, through `client.get_executor()`."""
 
@@ -175,7 +203,6 @@ class _Dask(_Processes):
 
     def __init__(self, executor: Executor, name: str) -> None:
         super().__init__(executor)
-        self.honours_cancel = False
         # Without a key of its own, a repeated call would get the earlier call's result.
         self._key = f"{name}-{new_id()}"
 
@@ -190,7 +217,7 @@ def _backend_for(executor: Executor, name: str) -> _Backend:
     if type(executor) is ThreadPoolExecutor:
         return _Threads(executor)
     if is_instance(executor, "concurrent.futures.process", "ProcessPoolExecutor"):
-        return _Processes(executor)
+        return _Pool(executor)
     if is_instance(executor, "distributed.cfexecutor", "ClientExecutor"):
         return _Dask(executor, name)
     return _Backend(executor)

@@ -84,16 +84,20 @@ class Job:
 
     def _perform(self) -> Outcome:
         if self._tool.executor is not None:
-            value = self._on_executor(self._tool.executor)
-        elif inspect.iscoroutinefunction(self._tool.fn):
-            value = self._on_event_loop(self._start_and_call)
-        else:
-            value = self._on_thread(self._call_and_describe, starting=True)
-            if isinstance(value, Outcome):
-                return value
-        if _is_async(value):
-            pending = value
-            value = self._on_event_loop(lambda: pending)
+            return self._finish(self._on_executor(self._tool.executor))
+        if inspect.iscoroutinefunction(self._tool.fn):
+            return self._finish(self._on_event_loop(self._start_and_call))
+        # A plain function is called and its value described in one visit to its thread.
+        described_or_pending = self._on_thread(self._call_and_describe, starting=True)
+        if isinstance(described_or_pending, Outcome):
+            return described_or_pending
+        return self._finish(described_or_pending)
+
+    def _finish(self, returned: Any) -> Outcome:
+        """Await what the tool returned, if it must be, and describe it on the call's thread."""
+        value = returned
+        if _is_async(returned):
+            value = self._on_event_loop(lambda: returned)
         return self._on_thread(lambda: self._describe(value))
 
     def _start(self) -> None:
@@ -145,7 +149,10 @@ class Job:
 
         try:
             return OnEventLoop(self._caller.loop, self._token).run(in_place)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) and self._caller.loop is not None:
+                # On the caller's own loop no shield is up, so an Interrupt lands in the tool.
+                self._caller.token.cancel()
             # pyplot is safe only on the caller's thread, which closes them before the next call.
             if self._new_figures():
                 self._caller.mailbox.post(self._close_figures)
@@ -191,7 +198,7 @@ class Job:
     # The result
 
     def _succeeded(self, done: Outcome) -> CallResult:
-        if self._token.expired:
+        if self._token.overdue:
             # The tool swallowed its stop, so its value may be only part of the whole.
             return self._stopped(None)
         self.outcome = done

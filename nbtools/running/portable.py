@@ -8,6 +8,7 @@ import asyncio
 import collections
 import inspect
 import itertools
+import os
 import pickle
 import traceback
 from collections.abc import Callable, Iterator
@@ -19,8 +20,8 @@ RAISED = "raised"
 """Then the exception's line, and its frames."""
 CHANGED = "changed"
 """Then the name of a global that the call changed."""
-REPEATED = "repeated"
-"""Dask ran the task again after a worker died, and it declined."""
+DECLINED = "declined"
+"""The call was not run, because it had been taken back or had been started before."""
 
 
 def finish(value: Any) -> Any:
@@ -50,6 +51,18 @@ def run(call: bytes, most_items: int) -> tuple[Any, ...]:
         return RAISED, _line(error), _frames(error)
 
 
+def run_with_ticket(call: bytes, most_items: int, ticket: str) -> tuple[Any, ...]:
+    """As `run`, on a process pool, which cannot cancel the calls that are next in its queue.
+
+    The worker and the kernel both try to delete the file `ticket`, and only one can succeed.
+    """
+    try:
+        os.unlink(ticket)
+    except FileNotFoundError:
+        return (DECLINED,)
+    return run(call, most_items)
+
+
 def run_once(call: bytes, most_items: int, claim: str) -> tuple[Any, ...]:
     """As `run`, on Dask, which gives a task to another worker when the first one dies.
 
@@ -59,7 +72,7 @@ def run_once(call: bytes, most_items: int, claim: str) -> tuple[Any, ...]:
 
     started: Any = distributed.Event(claim)  # type: ignore[no-untyped-call]
     if started.is_set():
-        return (REPEATED,)
+        return (DECLINED,)
     started.set()
     return run(call, most_items)
 

@@ -67,9 +67,9 @@ class _Exposure:
 
     @property
     def due(self) -> bool:
-        """Whether to raise `Stopped` now. After an Interrupt, a tool may clean up in peace."""
+        """Whether to raise `Stopped` now. An interrupted tool may clean up until its time-out."""
         if self.hit:
-            return self.token.cause == "timeout"
+            return self.token.overdue
         return self.token.cancelled
 
 

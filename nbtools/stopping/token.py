@@ -37,6 +37,7 @@ class CancelToken:
     def __init__(self, parent: CancelToken | None = None) -> None:
         self.parent = parent
         self._own_cause: Cause | None = None
+        self._own_time_is_up = False
 
     @property
     def cause(self) -> Cause | None:
@@ -54,11 +55,18 @@ class CancelToken:
         """Whether it was this token's own time-out that cancelled it."""
         return self._own_cause == "timeout"
 
+    @property
+    def overdue(self) -> bool:
+        """Whether a time-out has passed here or above, even if something else came first."""
+        return self._own_time_is_up or (self.parent is not None and self.parent.overdue)
+
     def cancel(self, cause: Cause = "interrupt") -> None:
         """The first cause stays. This takes no lock, so a signal handler may call it."""
+        if cause == "timeout":
+            self._own_time_is_up = True
         if not self.cancelled:
             self._own_cause = cause
-            watchdog.wake()
+        watchdog.wake()
 
     def cancel_after(self, seconds: float) -> Watch:
         """Set a time-out, which holds until the watch is closed."""

@@ -1,6 +1,7 @@
 """Time-outs and Interrupts in the corners: inner chats, other threads, event loops and forks."""
 
 import asyncio
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -8,11 +9,12 @@ import signal
 import socket
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 import pytest
 
-from nbtools import Chat, tool
+from nbtools import Chat, ConfigError, tool
 from nbtools.running import runner
 from nbtools.stopping import signals
 from nbtools.testing import Provider, Reply, call
@@ -155,10 +157,11 @@ def test_an_async_tool_that_blocks_its_loop_holds_up_no_other(make, how):
 
 
 def test_a_queued_async_call_never_starts_after_an_interrupt(make):
-    release, started, loops = threading.Event(), [], []
+    hogging, release, started, loops = threading.Event(), threading.Event(), [], []
 
     async def hog():
         loops.append(asyncio.get_running_loop())
+        hogging.set()
         time.sleep(0.1)
         interrupt()
         release.wait(60)
@@ -166,7 +169,8 @@ def test_a_queued_async_call_never_starts_after_an_interrupt(make):
     async def send():
         started.append(1)
 
-    chat = make([call("hog"), call("send")], tools=[tool(f, parallel=True) for f in (hog, send)])
+    tools = [tool(hog, parallel=True), tool(send, parallel=True, confirm=True)]
+    chat = make([call("hog"), call("send")], tools=tools, approve=lambda _: hogging.wait(10))
     with pytest.raises(KeyboardInterrupt):
         chat.ask("?")
     release.set()
@@ -250,3 +254,73 @@ def test_dropped_chats_close_their_sockets():
     assert (connected(), turns[0].rounds[0].request["model"]) == ([], "m")
     for server in servers:
         server.close()
+
+
+def test_an_interrupt_does_not_disarm_a_time_out(make):
+    def deaf():
+        try:
+            interrupt()
+            spin()
+        except KeyboardInterrupt:
+            spin()
+
+    chat = make(call("deaf"), tools=[tool(deaf, timeout=0.2)])
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("?")
+    assert chat.turns[0].calls[0].status == "interrupted"
+
+
+def test_a_value_from_a_swallowed_time_out_is_no_success(make):
+    def partial():
+        try:
+            spin()
+        except BaseException:
+            return "partial"
+
+    helper = make(tools=[partial])
+    consult = tool(lambda: helper.ask("?"), "consult", timeout=0.2)
+    make(call("consult"), call("partial"), "Done.", tools=[consult]).ask("?")
+    assert helper.turns[0].calls[0].status == "interrupted"
+
+
+def test_an_interrupt_in_an_async_tool_on_a_bare_loop(make):
+    async def press():
+        interrupt()
+        spin()
+
+    chat = make(call("press"), tools=[press])
+    with pytest.raises(KeyboardInterrupt), contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(chat.ask_async("?"))
+    assert [(t.status, t.calls[0].status) for t in chat.turns] == [("interrupted", "interrupted")]
+
+
+def test_a_chat_is_busy_until_its_turn_has_been_added(make, provider):
+    async def main():
+        first = asyncio.create_task(chat.ask_async("a"))
+        await asyncio.sleep(0)
+        while provider.connections == 0 or any(
+            t.name == "nbtools" and t not in others for t in threading.enumerate()
+        ):
+            time.sleep(0.01)
+        with pytest.raises(ConfigError, match="middle of a turn"):
+            await chat.ask_async("b")
+        await first
+
+    chat, others = make("A"), [t for t in threading.enumerate() if t.name == "nbtools"]
+    asyncio.run(main())
+    assert [turn.text for turn in chat.turns] == ["A"]
+
+
+def touch(path: str):
+    with open(path, "x"):
+        time.sleep(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_call_that_a_pool_had_prefetched_never_starts(make, tmp_path):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        pool.submit(int).result()
+        calls = [call("touch", path=str(tmp_path / name)) for name in "ab"]
+        turn = make(calls, "Done.", tools=[tool(touch, executor=pool, timeout=0.5)]).ask("?")
+    assert sorted("did not run" in c.content for c in turn.calls) == [False, True]
+    assert len(list(tmp_path.iterdir())) == 1
