@@ -19,7 +19,7 @@ from nbtools.running.approval import Approve
 from nbtools.running.caller import run_async, run_blocking
 from nbtools.settings import Settings
 from nbtools.toolbox.toolbox import Toolbox
-from nbtools.tools.tool import Function, Tool
+from nbtools.tools.tool import Tool
 from nbtools.util.text import count
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class Chat:
 
     What is not set is not sent. `approve(call)` decides on tools that need confirmation: True
     allows, and False or a reason denies. `timeout` is how many seconds a server may stay silent.
+    `max_result` is how many characters the model gets of a result or a variable.
     """
 
     system = _Setting[str | None]()
@@ -61,12 +62,13 @@ class Chat:
     max_tokens = _Setting[int | None]()
     temperature = _Setting[float | None]()
     effort = _Setting[str | None]()
+    max_result = _Setting[int | None]()
     extra_body = _Setting[Mapping[str, Any] | None]()
 
     def __init__(
         self,
         model: str | None = None,
-        tools: Iterable[Function] = (),
+        tools: Iterable[object] = (),
         system: str | None = None,
         base_url: str | None = None,
         api_key: str | None = None,
@@ -82,6 +84,7 @@ class Chat:
         headers: Mapping[str, str] | None = None,
         extra_body: Mapping[str, Any] | None = None,
         approve: Approve | None = None,
+        max_result: int | None = None,
     ) -> None:
         self.route = Route()
         self.route.change(model, base_url, protocol, api_key, key_env, headers)
@@ -93,6 +96,7 @@ class Chat:
             max_tokens=max_tokens,
             temperature=temperature,
             effort=effort,
+            max_result=max_result,
             extra_body=extra_body,
         )
         self.tools = tools
@@ -150,10 +154,12 @@ class Chat:
         return self._tools
 
     @tools.setter
-    def tools(self, tools: Iterable[Function]) -> None:
-        if callable(tools):
+    def tools(self, tools: object) -> None:
+        if tools is None:
+            tools = ()
+        elif callable(tools) or not isinstance(tools, Iterable):
             tools = [tools]
-        self._tools = Toolbox(tools or (), frontend.user_namespace())
+        self._tools = Toolbox(tools, frontend.user_namespace())
 
     @property
     def turns(self) -> list[Turn]:
@@ -297,6 +303,7 @@ class Chat:
             frontend.ask_key,
             frontend.Status(),
             frontend.display_detours(),
+            frontend.user_namespace(),
         )
         if tools is None:
             tools = list(self.tools)

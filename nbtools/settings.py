@@ -8,6 +8,8 @@ from typing import Any
 from nbtools.errors import ConfigError
 
 _TOO_LARGE = 1e9
+# Any less would not hold the words that say what was cut.
+LEAST_MAX_RESULT = 500
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,15 @@ class Settings:
     )
     effort: str | None = _setting(
         None, Rule("Reasoning effort, such as low.", str, "text, such as 'low'")
+    )
+    max_result: int | None = _setting(
+        None,
+        Rule(
+            "The characters that a model gets of a result or a variable.",
+            int,
+            f"{LEAST_MAX_RESULT} or more",
+            least=LEAST_MAX_RESULT,
+        ),
     )
     extra_body: Mapping[str, Any] | None = _setting(
         None, Rule("More fields for each request.", Mapping, "a dict")

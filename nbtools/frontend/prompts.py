@@ -22,7 +22,7 @@ def ask_key(prompt: str) -> str | None:
 
 def ask_approval(call: Call) -> bool | str:
     """True allows. Anything else denies, and text is the reason."""
-    from nbtools.view.rows import full_call
+    from nbtools.view.approval import full_call
 
     if not can_ask():
         return _NOBODY

@@ -19,9 +19,11 @@ from nbtools.running.capture import Detour
 from nbtools.settings import Settings
 from nbtools.tools.names import ResultCounts
 from nbtools.tools.tool import Tool, answer_tool
-from nbtools.util.text import fingerprint, normalize, suggest, valid_unicode
+from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
 
-VARIABLE_CHARACTERS = 4000
+# Where a context is small, one result may fill about a quarter of it. Digits and Chinese take
+# far more tokens than English does, so a character is reckoned as half a token.
+_CHARACTERS_PER_CONTEXT_TOKEN = 0.5
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +35,8 @@ class User:
     report: Report
     detours: Sequence[Detour] = ()
     """How to capture what a tool displays."""
+    namespace: Mapping[str, object] | None = None
+    """The globals of the user's cells."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +47,8 @@ class Options:
     max_rounds: int | None = None
     schema: Any = None
     variables: Mapping[str, object] | None = None
+    followed: frozenset[str] = frozenset()
+    """Those of `variables` that were read from the user's namespace."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +63,9 @@ class Plan:
     objects: Mapping[str, object]
     variables: Sequence[Variable]
     """What the model is told of `objects`."""
+    followed: frozenset[str]
+    max_result: int
+    """The characters that the model gets of a variable, or of a tool with no limit of its own."""
     user: User
     counts: ResultCounts
     listeners: Sequence[Listener] = ()
@@ -97,8 +106,26 @@ def make_plan(
     )
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
-    variables = [_variable(name, value) for name, value in objects.items()]
-    return Plan(model, settings, setup, offered, choice, objects, variables, user, counts)
+    max_result = settings.max_result or _usual_max_result(model)
+    return Plan(
+        model=model,
+        settings=settings,
+        setup=setup,
+        tools=offered,
+        choice=choice,
+        objects=objects,
+        variables=[_variable(name, value, max_result) for name, value in objects.items()],
+        followed=options.followed,
+        max_result=max_result,
+        user=user,
+        counts=counts,
+    )
+
+
+def _usual_max_result(model: Model) -> int:
+    if model.context_tokens is None:
+        return describe.LIMIT
+    return min(int(model.context_tokens * _CHARACTERS_PER_CONTEXT_TOKEN), describe.LIMIT)
 
 
 def wire_choice(written: str, tools: Sequence[Tool], structured: bool) -> str:
@@ -145,9 +172,18 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
     return answer
 
 
-def _variable(name: str, value: object) -> Variable:
-    described = describe.describe(value, VARIABLE_CHARACTERS)
+def _variable(name: str, value: object, limit: int) -> Variable:
+    try:
+        described = describe.describe(value, limit)
+    except Exception as error:
+        reason = one_line(f"{type(error).__name__}: {error}")
+        raise ConfigError(
+            f"The variable {name} cannot be shown to the model ({reason}). "
+            "Mention a plainer form of it, or give its type a @formatter."
+        ) from None
     text = f"{name}: {described.text}"
+    if described.cut:
+        text += f"\n[A tool can take the whole of this by its name, {name}.]"
     if described.figures or described.images:
         text += "\n[To see the picture, have a tool return it.]"
-    return Variable(str(name), text)
+    return Variable(str(name), text, described.cut)

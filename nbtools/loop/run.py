@@ -8,12 +8,14 @@ replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
+from nbtools.loop import text_answers
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy, Verdict
 from nbtools.models.model import Context
 from nbtools.record import Text, Turn, TurnStatus, call_results
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
+from nbtools.record.turn import LiveTurn
 from nbtools.running.caller import Caller
 from nbtools.running.runner import Equipment, Runner
 from nbtools.stopping.token import CancelToken
@@ -38,10 +40,12 @@ class TurnRun:
             chat=chat,
             parent=seen[-1].id if seen else None,
             history_digest=fingerprint(*(turn.digest for turn in seen)),
+            context_tokens=plan.model.context_tokens,
         )
         self._plan = plan
         self.history = list(history)
-        self._recorder = Recorder(asked, plan.objects, plan.listeners)
+        live = LiveTurn(objects=dict(plan.objects), followed=plan.followed)
+        self._recorder = Recorder(asked, live, plan.listeners)
         self.turn = self._recorder.turn
 
     def run(self, caller: Caller) -> Turn:
@@ -74,7 +78,8 @@ class TurnRun:
         while True:
             caller.token.check()
             recorder.round_started(policy.choice, policy.instruction)
-            reply = runner.identify(plan.model.reply(context))
+            reply = text_answers.as_call(plan.model.reply(context), plan.setup, policy.choice)
+            reply = runner.identify(reply)
             recorder.reply_received(reply)
 
             calls = recorder.round.calls
@@ -112,6 +117,6 @@ class TurnRun:
 
     def _runner(self, caller: Caller) -> Runner:
         plan = self._plan
-        equipment = Equipment(plan.tools, plan.user.approve, plan.user.detours)
+        equipment = Equipment(plan.tools, plan.user.approve, plan.max_result, plan.user.detours)
         names = Names([*self.history, self.turn], plan.counts)
         return Runner(equipment, names, self._recorder, caller)

@@ -92,8 +92,10 @@ def _at_url(url: str, headers: Mapping[str, str]) -> Target:
         raise ConfigError("An MCP server's URL looks like https://host/mcp.")
     checked = dict(urls.header(name, value) for name, value in headers.items())
     for name, value in checked.items():
-        if name not in _PUBLIC_HEADERS and keys.may_be_key(value):
-            keys.remember(value)
+        # A scheme such as "Bearer" is no part of the secret.
+        secret = value.rpartition(" ")[2]
+        if name not in _PUBLIC_HEADERS and keys.may_be_key(secret):
+            keys.remember(secret)
     # What comes before an @ is a user's name and password.
     host = parts.netloc.rpartition("@")[2]
     return Target(host, url, headers=checked, secrets=urls.secrets(url, checked))

@@ -3,19 +3,20 @@
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 
+import anyio
 import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from nbtools.mcp import warden
+from nbtools.mcp import garbled, warden
 from nbtools.mcp.target import Target
 from nbtools.util.pipes import LogTail
 
 # The package's own limit on an event, 1 MB, is less than one screenshot.
-_EVENT_BYTES = 64_000_000
+_EVENT_BYTES = warden.LINE_BYTES
 # Reading has no limit, because a tool may take as long as it likes to answer.
 _HTTP_TIMEOUT = httpx2.Timeout(30, read=None)
 
@@ -54,8 +55,15 @@ class Transport:
         reading, writing = os.pipe()
         self._log = LogTail(os.fdopen(reading, "rb", buffering=0))
         with open(writing, "w") as stderr:
-            async with stdio_client(server, stderr) as streams:
-                yield streams
+            async with (
+                stdio_client(server, stderr) as (received, sent),
+                anyio.create_task_group() as tasks,
+            ):
+                mended_in, mended = anyio.create_memory_object_stream[Any](0)
+                tasks.start_soon(_relay, received, mended_in)
+                with mended:
+                    yield mended, sent
+                tasks.cancel_scope.cancel()
 
     @asynccontextmanager
     async def _connect_http(self) -> AsyncIterator[Any]:
@@ -86,6 +94,15 @@ class Transport:
             self.refusal = f"HTTP {response.status_code} {response.reason_phrase}"
         else:
             self.refusal = ""
+
+
+async def _relay(source: Any, target: Any) -> None:
+    """Pass on a server's messages, and make answers of the lines that could not be read."""
+    with target, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+        async for message in source:
+            if isinstance(message, Exception):
+                message = garbled.recovered(message)
+            await target.send(message)
 
 
 def _supervised(command: list[str]) -> list[str]:

@@ -70,6 +70,14 @@ class HttpModel(Model):
         self._last_writer: BodyWriter | None = None
         self._prompting = threading.Lock()
 
+    @property
+    def context_tokens(self) -> int | None:
+        if not self.endpoint.is_local:
+            return None
+        from nbtools.models.local import catalog
+
+        return catalog.context_of(self.endpoint.model)
+
     def prepare(self, report: Report, token: CancelToken) -> str:
         if not self.endpoint.is_local:
             return ""

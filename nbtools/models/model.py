@@ -36,6 +36,11 @@ class Context:
 class Model(ABC):
     """A source of replies. Many threads may use one at once, each for a turn of its own."""
 
+    @property
+    def context_tokens(self) -> int | None:
+        """The size of its context, where that is known before the first request."""
+        return None
+
     def prepare(self, report: Report, token: CancelToken) -> str:
         """Do any slow work that must come before a request, such as a download.
 

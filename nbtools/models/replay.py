@@ -9,6 +9,10 @@ from nbtools.record import Call, Reply, ReplyPart, Round, Turn
 from nbtools.util.text import printable
 
 _NOT_REPLAYED = "Not replayed"
+_UPGRADED = (
+    "\nUnless you made this change, the cause is the upgrade: nbtools 0.1.0 recorded this turn, "
+    "and showed a model its tools and data differently. Record it once more with --live, and save."
+)
 
 
 class Recording:
@@ -31,14 +35,20 @@ class Recording:
             same_cell = cell is not None and self._cells[saved] == cell
             return same_request, same_cell, saved in self._unused
 
-        best = max(self._candidates(turn, cell), key=likeness, default=None)
+        best = max(self._candidates(turn.question, cell), key=likeness, default=None)
         if best is not None:
             self._unused.pop(best, None)
         return best
 
-    def _candidates(self, turn: Turn, cell: str | None) -> list[Turn]:
-        if turn.question in self._by_question:
-            return self._by_question[turn.question]
+    def context_tokens(self, question: str, cell: str | None) -> int | None:
+        """What the saved turn knew of its model, so that results are cut as they were."""
+        candidates = self._candidates(question, cell)
+        in_this_cell = [saved for saved in candidates if self._cells[saved] == cell]
+        return next((saved.context_tokens for saved in in_this_cell or candidates), None)
+
+    def _candidates(self, question: str, cell: str | None) -> list[Turn]:
+        if question in self._by_question:
+            return self._by_question[question]
         in_this_cell = [saved for saved, owner in self._cells.items() if cell and owner == cell]
         return in_this_cell or list(self._unused)[:1]
 
@@ -46,13 +56,20 @@ class Recording:
 class ReplayModel(Model):
     """Stands in for the model during one cell's turn."""
 
-    def __init__(self, recording: Recording, cell: str | None, real: Callable[[], Model]) -> None:
+    def __init__(
+        self, recording: Recording, question: str, cell: str | None, real: Callable[[], Model]
+    ) -> None:
         """`real` is called only under `--live`, at the first difference. None may be chosen."""
         self._recording = recording
         self._cell = cell
         self._real = real
         self._saved: Turn | None = None
         self._departed = False
+        self._context_tokens = recording.context_tokens(question, cell)
+
+    @property
+    def context_tokens(self) -> int | None:
+        return self._context_tokens
 
     def reply(self, context: Context) -> Reply:
         if self._departed:
@@ -65,6 +82,8 @@ class ReplayModel(Model):
             return self._depart("the notebook has no saved turn for this question", context)
         difference = differences.of_round(self._saved, recorder.turn, index)
         if difference:
+            if _predates_an_upgrade(self._saved, recorder.turn):
+                difference += _UPGRADED
             return self._depart(printable(difference), context)
         saved = self._saved.rounds[index]
         recorder.round_replayed(saved)
@@ -78,6 +97,11 @@ class ReplayModel(Model):
         context.recorder.round_noted(f"{_NOT_REPLAYED}, so the model was asked: {difference}")
         self._departed = True
         return self._real().reply(context)
+
+
+def _predates_an_upgrade(saved: Turn, turn: Turn) -> bool:
+    """Whether the upgrade could explain a difference. It cannot explain another question."""
+    return saved.live.saved_version == 1 and saved.question == turn.question
 
 
 def _reply_of(saved: Round) -> Reply:

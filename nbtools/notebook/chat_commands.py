@@ -169,7 +169,7 @@ def ask(magics: Any, session: Session, line: str, body: str) -> None:
     question, variables = mentions.expand(typed, namespace)
     tools = _chosen_tools(session.chat, options.tools)
     schema = look_up(namespace, options.schema) if options.schema else None
-    asked = Options(options.choice, options.max_rounds, schema, variables)
+    asked = Options(options.choice, options.max_rounds, schema, variables, frozenset(variables))
     cell = AskCell(question, f"{line}\n{body}", asked, options.model, tools, options.new)
 
     previous = session.last

@@ -72,6 +72,7 @@ def tools_parser(magic: str) -> Parser:
     overlap.add_argument("--serial", dest="parallel", action="store_const", const=False)
     parser.flags += ["--parallel", "--serial"]
     parser.flag("--timeout", type=number)
+    parser.flag("--max-result", type=whole_number)
     if magic == "%tools":
         parser.add_argument("names", nargs="*")
         parser.flag("--protocol")
@@ -110,3 +111,8 @@ def ask_parser() -> Parser:
 def number(word: str) -> float:
     """Seconds, with or without an "s". argparse quotes this function's name in its errors."""
     return float(normalize(word).lower().removesuffix("s"))
+
+
+def whole_number(word: str) -> int:
+    """A count as people write a large one: 50000, 50,000 or 50_000."""
+    return int(normalize(word).replace(",", ""))

@@ -101,11 +101,12 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --confirm, --no-confirm  ask before each call, or stop asking
           --parallel, --serial     overrule nbtools on whether calls may overlap
           --timeout S              stop a call after S seconds
+          --max-result N           give the model up to N characters of a result
 
         As a line:
 
           %tools                               list the tools
-          %tools add NAME...                   add existing functions; same flags
+          %tools add NAME...                   add functions, or an object's or a module's
           %tools remove NAME...
           %tools schema [NAME] [--protocol P]  show the JSON that is sent
           %tools mcp [flags] COMMAND-or-URL    add an MCP server's tools, with more flags:

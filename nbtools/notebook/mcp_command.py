@@ -18,7 +18,7 @@ from nbtools.tools.tool import Tool
 from nbtools.util.text import one_line
 from nbtools.util.words import starts_with_dash
 
-_FLAGS_WITH_VALUES = ("--timeout", "--start-timeout", "--header", "--env", "--name")
+_FLAGS_WITH_VALUES = ("--timeout", "--max-result", "--start-timeout", "--header", "--env", "--name")
 _SWITCHES = ("--confirm", "--no-confirm", "--parallel", "--serial")
 _HEADER = re.compile(r"(?P<name>[^:=]+)[:=]\s*(?P<value>\S.*)", re.DOTALL)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*")
@@ -75,6 +75,7 @@ def connect(shell: Any, chat: Chat, line: str) -> Connected:
         confirm=options.confirm is not False,
         parallel=options.parallel,
         timeout=options.timeout,
+        max_result=options.max_result,
         name=options.name,
         **limit,
     )

@@ -6,6 +6,7 @@ the session keeps a log: the turns that `--new` left behind, and then the chat's
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -94,19 +95,20 @@ class Session:
     def ask(self, cell: AskCell, widget: bool) -> Turn:
         owner = Owner(*cells.identity(), cell.source)
         run = _CellRun(self, owner, cell.new, widget)
-        model = self._model(cell.model, owner)
+        model = self._model(cell, owner)
         plan = self.chat.plan(cell.options, model, cell.tools, run.approve)
         if not self.recording:
             # A download's progress belongs above the timeline, and outside the turn's time.
             self.start_model(cell.model)
         return run_blocking(self.chat.question(plan, cell.question, run.history, run))
 
-    def _model(self, name: str | None, owner: Owner) -> Model:
+    def _model(self, cell: AskCell, owner: Owner) -> Model:
+        chosen = functools.partial(self.chat.route.model, cell.model)
         if not self.recording:
-            return self.chat.route.model(name)
+            return chosen()
         from nbtools.models.replay import ReplayModel
 
-        return ReplayModel(self.recording, owner.cell, lambda: self.chat.route.model(name))
+        return ReplayModel(self.recording, cell.question, owner.cell, chosen)
 
 
 class _CellRun:

@@ -9,7 +9,7 @@ from nbtools import protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines, tool_table
-from nbtools.record import Json
+from nbtools.toolbox.members import public_functions
 from nbtools.toolbox.variables import look_up
 from nbtools.tools.tool import Tool
 from nbtools.util.text import count, suggest
@@ -17,6 +17,7 @@ from nbtools.util.words import split_names
 
 COMMANDS = ("add", "remove", "schema", "mcp")
 
+_FLAGS = ("confirm", "parallel", "timeout", "max_result")
 _MCP_LINE = re.compile(r"\s*mcp(?P<rest>\s.*)?", re.IGNORECASE | re.DOTALL)
 
 
@@ -119,19 +120,21 @@ def _add(
 
     A function that cannot be a tool does not stop the rest. It is an error only if none can.
     """
-    flags = {"confirm": options.confirm, "parallel": options.parallel, "timeout": options.timeout}
+    flags = {flag: getattr(options, flag) for flag in _FLAGS}
     # A new tool may take the name of a server's tool, and the server then notes the renaming.
     notes_seen = {server: len(server.notes) for server in chat.tools.servers}
     served = _served_tools(chat)
     added = []
-    problems = []
-    for name in names:
+    problems: list[str] = []
+    for name in _with_members(shell.user_ns, names, served, problems):
         try:
             if name in served and name not in shell.user_ns:
                 # Naming a server's tool changes its flags.
                 added.append(chat.tools.add(served[name], **flags))
             else:
-                added.append(_follow(shell.user_ns, chat, name, cell, flags))
+                added.append(
+                    chat.tools.follow(shell.user_ns, name, cell, name not in names, **flags)
+                )
         except ConfigError as error:
             problems.append(str(error))
     if problems and not added:
@@ -150,14 +153,24 @@ def _served_tools(chat: Chat) -> dict[str, Tool]:
     return {tool.name: tool for server in chat.tools.servers for tool in server.tools}
 
 
-def _follow(
-    namespace: dict[str, Any], chat: Chat, name: str, cell: str | None, flags: Json
-) -> Tool:
-    """Add a function by its name, so that the tool follows when the name is defined again."""
-    found = look_up(namespace, name)
-    if not callable(found):
-        raise ConfigError(f"{name} is a {type(found).__name__}, not a function.")
-    return chat.tools.follow(namespace, name, cell, **flags)
+def _with_members(
+    namespace: dict[str, Any], names: list[str], served: dict[str, Tool], problems: list[str]
+) -> list[str]:
+    """The names, with the functions of each object or module in its place."""
+    expanded = []
+    for name in names:
+        if name in served and name not in namespace:
+            expanded.append(name)
+            continue
+        try:
+            found = look_up(namespace, name)
+            if callable(found):
+                expanded.append(name)
+            else:
+                expanded += [f"{name}.{member}" for member in public_functions(found, name)]
+        except ConfigError as error:
+            problems.append(str(error))
+    return expanded
 
 
 def _approval_kept(added: list[Tool]) -> list[str]:

@@ -6,7 +6,7 @@ has no place for reasoning, and servers have invented four:
 - a text field, `reasoning_content` or `reasoning`;
 - a list of signed entries, `reasoning_details`;
 - parts of the type "thinking" in `content`;
-- `<think>` tags at the start of the text.
+- `<think>` tags at the start of the text, of which the first may be missing.
 
 Nor does it order a reply's parts, so they are always the reasoning, the text and then the calls.
 """
@@ -31,6 +31,7 @@ _DETAIL_TEXT_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 _THINK_START = "<think>"
 _THINK_END = "</think>"
+_BEFORE_A_MENTION = tuple(" \"'“‘「(（")
 
 
 @dataclass(slots=True)
@@ -191,7 +192,7 @@ class ChatDraft(Draft):
         text, reasoning = super().so_far()
         if not reasoning:
             reasoning = "".join(["".join(detail.pieces) for detail in self._details])
-        if reasoning or not _opens_with_think_tag(text):
+        if reasoning or not _has_tagged_reasoning(text):
             return text, reasoning
         tagged = text.lstrip().removeprefix(_THINK_START)
         reasoning, _, text = tagged.partition(_THINK_END)
@@ -229,7 +230,7 @@ class ChatDraft(Draft):
         fields: Json = {}
         if self._reasoning_field:
             fields[self._reasoning_field] = reasoning
-        elif _opens_with_think_tag(text_with_tags):
+        elif _has_tagged_reasoning(text_with_tags):
             fields["content"] = text_with_tags
         if self._details:
             fields["reasoning_details"] = [detail.joined() for detail in self._details]
@@ -248,5 +249,13 @@ def _legacy_calls(message: Json) -> list[Json]:
     return []
 
 
-def _opens_with_think_tag(text: str) -> bool:
-    return text.lstrip().startswith(_THINK_START)
+def _has_tagged_reasoning(text: str) -> bool:
+    """Some chat templates write the opening tag themselves, so a reply has only the closing one."""
+    if text.lstrip().startswith(_THINK_START):
+        return True
+    before, closed, _ = text.partition(_THINK_END)
+    if not closed or _THINK_START in before:
+        return False
+    # An answer that speaks of the tag has it in code, in quotation marks or as a word.
+    in_code = before.count("`") % 2 == 1
+    return not in_code and not before.endswith(_BEFORE_A_MENTION)

@@ -25,6 +25,7 @@ class CallResult:
     summary: str = ""
     output: str = ""
     traceback: str = ""
+    cut: bool = False
     images: Sequence[Image] = ()
     live: LiveCall = field(default_factory=LiveCall)
 

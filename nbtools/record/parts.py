@@ -44,6 +44,8 @@ class Variable:
     name: str
     text: str
     """The name and a summary of the object, exactly as sent."""
+    cut: bool = False
+    """The summary leaves some of the object out."""
     type: Literal["variable"] = "variable"
 
 

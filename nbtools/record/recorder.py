@@ -26,7 +26,7 @@ import dataclasses
 import json
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
@@ -75,13 +75,11 @@ class TransitionError(RuntimeError):
 class Recorder:
     """Writes one turn. Any thread may call it."""
 
-    def __init__(
-        self, asked: Turn, objects: Mapping[str, object], listeners: Sequence[Listener] = ()
-    ) -> None:
-        """`asked` holds the question, and `objects` are the variables that it mentions."""
+    def __init__(self, asked: Turn, live: LiveTurn, listeners: Sequence[Listener] = ()) -> None:
+        """`asked` holds the question, and `live` the variables that it mentions."""
         parts = FrozenList(map(_without_keys, asked.parts))
         self.turn = dataclasses.replace(asked, parts=parts, setup=_setup_without_keys(asked.setup))
-        _write(self.turn, live=LiveTurn(objects=dict(objects)))
+        _write(self.turn, live=live)
         self._listeners = list(listeners)
         self._lock = threading.RLock()
         self._told = {"text": 0, "reasoning": 0}
@@ -219,6 +217,7 @@ class Recorder:
                 summary=keys.hide(result.summary, secrets),
                 output=keys.hide(result.output, secrets),
                 traceback=keys.hide(result.traceback, secrets),
+                cut=result.cut,
                 images=FrozenList(result.images),
                 live=result.live,
                 status=result.status,

@@ -28,7 +28,8 @@ VERSION = 2
 
 # Only what is named here is saved. A field that is at its default is left out.
 SAVED_FIELDS: dict[type, str] = {
-    Turn: "id chat parent history_digest imported parts setup rounds status error duration",
+    Turn: """id chat parent history_digest context_tokens imported parts setup rounds status error
+        duration""",
     Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
     Definition: "name description parameters",
     Round: """purpose choice instruction shortening blind parts stop usage native origin prefix
@@ -36,12 +37,13 @@ SAVED_FIELDS: dict[type, str] = {
     Shortening: "stubbed_calls summarized_turns",
     Usage: "input output cached cache_write reasoning",
     Call: """type name id written_name written problem real_names native by_provider status
-        content images documents ref turns output summary traceback alone asked started ended""",
+        content cut images documents ref turns output summary traceback alone asked started
+        ended""",
     Alone: "cause reason",
     Text: "type text citations",
     Citation: "url title quote start end",
     Reasoning: "type text",
-    Variable: "type name text",
+    Variable: "type name text cut",
     Image: "type mime data",
     Document: "type name mime data text",
 }
@@ -64,6 +66,7 @@ def load(record: object) -> Turn:
             turn = _validated(_upgraded(text, version))
             _check(turn)
             _revive(turn)
+            turn.live.saved_version = version
             return turn
     raise RecordError("the record is damaged: it needs a version and a json string")
 

@@ -101,6 +101,8 @@ class Call:
     status: CallStatus = "pending"
     content: str = ""
     """The text that the model got."""
+    cut: bool = False
+    """`content` leaves some of the value out."""
     images: FrozenList[Image] = field(default_factory=FrozenList)
     documents: FrozenList[Document] = field(default_factory=FrozenList)
     ref: str = ""
@@ -292,6 +294,10 @@ class LiveTurn:
     value: Any = None
     objects: dict[str, Any] = field(default_factory=dict)
     """The variables and results that calls may take by name."""
+    followed: frozenset[str] = frozenset()
+    """Those of the variables that were read from the user's namespace, and may be rebound there."""
+    saved_version: int | None = None
+    """The version of the record from which it was loaded."""
     began: float = field(default_factory=time.perf_counter)
 
 
@@ -313,6 +319,8 @@ class Turn:
     """The id of the turn that the model saw last before this one."""
     history_digest: str = ""
     """Stands for all the turns that the model saw before this one."""
+    context_tokens: int | None = None
+    """The size of the model's context, where it was known. Results were cut to suit it."""
     imported: bool = False
     """It took place in other software, so its times and its usage are unknown."""
 

@@ -1,36 +1,42 @@
-"""Results that do their work only as they are read: generators, cursors and other iterators."""
+"""Results that do their work only as they are read: generators, cursors and other iterators.
+
+An iterator can be read only once, and a cursor holds a lock until it has been. So each is read
+within its call, and the call's value is a list that any number of later calls can take.
+"""
 
 import io
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from nbtools.results.formatters import formatter_for
+from nbtools.util import reading
 
-MOST_ITEMS = 1000
-"""How far an iterator is read, since it may never end."""
+MOST_ITEMS = reading.UNTIMED_ITEMS
 
 
 @dataclass
 class Unfinished:
-    """An iterator's first items. `value` still yields every one of them."""
+    """The first items of an iterator that was too long or too slow to read to its end."""
 
     items: list[Any]
-    value: Any
+
+    @property
+    def value(self) -> list[Any]:
+        return self.items
 
 
 def drained(value: Any) -> Any:
-    """An iterator as a list, or as `Unfinished` if it is long. Any other value is unchanged.
-
-    A generator does its work only when it is read, so reading it is part of the call.
-    """
+    """An iterator as a list, or as `Unfinished`. Any other value is unchanged."""
     if not isinstance(value, Iterator):
         return value
     # A file is an iterator too, but reading would use it up. A formatter gets the object itself.
     if isinstance(value, io.IOBase) or formatter_for(value):
         return value
-    items = list(itertools.islice(value, MOST_ITEMS + 1))
-    if len(items) > MOST_ITEMS:
-        return Unfinished(items, itertools.chain(items, value))
-    return items
+    return as_value(reading.read(value))
+
+
+def as_value(read: reading.Reading) -> list[Any] | Unfinished:
+    if read.finished:
+        return read.items
+    return Unfinished(read.items)

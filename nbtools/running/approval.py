@@ -1,14 +1,16 @@
 """Ask whether a call may run."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from nbtools.record import Call
 from nbtools.record.call_results import CallResult
+from nbtools.results import tables
 from nbtools.running.caller import Caller
 from nbtools.stopping.token import CancelToken
-from nbtools.util.text import clip, one_line
+from nbtools.util.imports import is_instance
+from nbtools.util.text import clip, count, one_line
 
 Approve = Callable[[Call], Any]
 """True allows. Anything else denies, and text is the reason. It may be async."""
@@ -19,8 +21,36 @@ _REASON_CHARACTERS = 2000
 class Named(str):
     """Stands, among validated arguments, for an object that was passed by name."""
 
+    about = ""
+    """The object's type and size."""
+
     def __repr__(self) -> str:
-        return str(self)
+        return f"{self} ({self.about})"
+
+
+def with_names(value: Any, taken: Mapping[int, str]) -> Any:
+    """Validated arguments, with a `Named` in the place of each object in `taken`."""
+    if id(value) in taken:
+        named = Named(taken[id(value)])
+        named.about = _type_and_size(value)
+        return named
+    if type(value) is dict:
+        return {key: with_names(item, taken) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(with_names(item, taken) for item in value)
+    return value
+
+
+def _type_and_size(value: object) -> str:
+    kind = type(value).__name__
+    if isinstance(value, str):
+        return f"{kind}, {count(len(value), 'character')}"
+    if isinstance(value, bytes | list | tuple | dict | set | frozenset):
+        return f"{kind}, {count(len(value), 'item')}"
+    if tables.is_table(value) or is_instance(value, "numpy", "ndarray"):
+        shape: tuple[int, ...] = value.shape  # type: ignore[attr-defined]
+        return f"{kind}, {' × '.join(f'{side:,}' for side in shape)}"
+    return kind
 
 
 def ask(approve: Approve, call: Call, caller: Caller, token: CancelToken) -> object:

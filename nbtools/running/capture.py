@@ -15,10 +15,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbtools.record import Json
-from nbtools.util.text import Clipped
+from nbtools.util.screen import Screen
 from nbtools.util.threads import after_fork
 
-OUTPUT_CHARACTERS = 8000
 MOST_DISPLAYS = 20
 DISPLAY_CHARACTERS = 4_000_000
 _DEBUGGERS = ("pdb", "bdb", "cmd", "IPython.core.debugger")
@@ -27,8 +26,8 @@ _DEBUGGERS = ("pdb", "bdb", "cmd", "IPython.core.debugger")
 class Sink:
     """The start and the end of what one call printed, and its first displays."""
 
-    def __init__(self) -> None:
-        self.printed = Clipped(OUTPUT_CHARACTERS)
+    def __init__(self, characters: int) -> None:
+        self.printed = Screen(characters)
         self.displays: dict[object, Json] = {}
         self.dropped = 0
         self.objects: list[object] = []

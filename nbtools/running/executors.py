@@ -135,7 +135,7 @@ class _Processes(_Backend):
             case (portable.RETURNED, pickled, unfinished):
                 _interrupts_when_well[self.executor] = _interrupts_so_far()
                 value = pickle.loads(pickled)
-                return describe.Unfinished(value, value) if unfinished else value
+                return describe.Unfinished(value) if unfinished else value
             case (portable.RAISED, line, frames):
                 raise WorkerError(line, frames)
             case (portable.CHANGED, name):
@@ -169,12 +169,11 @@ class _Pool(_Processes):
 
         submit: Any = self.executor.submit
         run = ByValue(portable.run_with_ticket)
-        most_items = describe.MOST_ITEMS
         descriptor, self._ticket = tempfile.mkstemp(prefix="nbtools-call-")
         os.close(descriptor)
         _forking.workers = True
         try:
-            future: Future[Any] = submit(operator.call, run, packed, most_items, self._ticket)
+            future: Future[Any] = submit(operator.call, run, packed, self._ticket)
         except RuntimeError as error:
             self._take_ticket()
             if isinstance(error, BrokenExecutor):
@@ -208,7 +207,7 @@ class _Dask(_Processes):
 
     def submit(self, packed: bytes) -> Future[Any]:
         submit: Any = self.executor.submit
-        task = functools.partial(portable.run_once, packed, describe.MOST_ITEMS, self._key)
+        task = functools.partial(portable.run_once, packed, self._key)
         future: Future[Any] = submit(task, key=self._key)
         return future
 

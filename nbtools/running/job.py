@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from nbtools.record import Alone, Call, call_results
 from nbtools.record.call_results import CallResult
 from nbtools.record.recorder import Recorder
-from nbtools.results import describe, images
+from nbtools.results import describe, images, iterators
 from nbtools.running import capture, outcome, overlap, queries
 from nbtools.running.caller import Caller
 from nbtools.running.outcome import Outcome
@@ -29,6 +29,7 @@ from nbtools.stopping.token import CancelToken, current_token
 from nbtools.stopping.watchdog import Watch
 from nbtools.tools.binding import Bound
 from nbtools.tools.tool import Tool
+from nbtools.util import reading
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ class ValidCall:
     tool: Tool
     bound: Bound
     alone: Alone | None
+    max_result: int
 
 
 class Job:
@@ -53,6 +55,8 @@ class Job:
         self.call = valid.call
         self.outcome: Outcome | None = None
         """Set if the call succeeded."""
+        self.unfinished = False
+        """The tool returned an iterator, and its value is only the start of that."""
         self._tool = valid.tool
         self._bound = valid.bound
         self._alone = valid.alone
@@ -60,7 +64,8 @@ class Job:
         self._recorder = recorder
         self._caller = caller
         self._token = CancelToken(parent)
-        self._sink = capture.Sink()
+        self._sink = capture.Sink(valid.max_result)
+        self._max_result = valid.max_result
         self._timeout: Watch | None = None
         self._earlier_figures: list[Any] | None = None
         self._thread: CallersThread | OwnThread = OwnThread(self._token)
@@ -121,7 +126,9 @@ class Job:
         return self._describe(value)
 
     def _describe(self, value: Any) -> Outcome:
-        done = outcome.of_value(describe.drained(value), self._new_figures(), self._sink)
+        value = describe.drained(value)
+        self.unfinished = isinstance(value, iterators.Unfinished)
+        done = outcome.of_value(value, self._new_figures(), self._sink)
         self._close_figures()
         return done
 
@@ -202,7 +209,7 @@ class Job:
             # The tool swallowed its stop, so its value may be only part of the whole.
             return self._stopped(None)
         self.outcome = done
-        return outcome.succeeded(done, self._sink)
+        return dataclasses.replace(outcome.succeeded(done, self._sink), cut=done.described.cut)
 
     def _failed(self, error: BaseException) -> CallResult:
         # sqlite, duckdb and asyncio each turn a stop into an exception of their own.
@@ -230,21 +237,9 @@ def _is_async(value: object) -> bool:
 
 
 async def _resolved(pending: Any) -> Any:
-    """The value of an awaitable, or the first items of an async iterator."""
+    """The value of an awaitable, or the items of an async iterator."""
     while inspect.isawaitable(pending):
         pending = await pending
     if not isinstance(pending, AsyncIterator):
         return pending
-    items = []
-    async for item in pending:
-        items.append(item)
-        if len(items) > describe.MOST_ITEMS:
-            return describe.Unfinished(items, _chained(items, pending))
-    return items
-
-
-async def _chained(items: list[Any], rest: AsyncIterator[Any]) -> AsyncIterator[Any]:
-    for item in items:
-        yield item
-    async for item in rest:
-        yield item
+    return iterators.as_value(await reading.read_async(pending))

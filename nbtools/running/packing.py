@@ -18,9 +18,11 @@ import cloudpickle  # type: ignore[import-untyped]
 from nbtools.errors import ToolError
 from nbtools.running import portable
 from nbtools.tools.tool import Tool
+from nbtools.util import reading
 from nbtools.util.imports import is_instance
 
 cloudpickle.register_pickle_by_value(portable)
+cloudpickle.register_pickle_by_value(reading)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

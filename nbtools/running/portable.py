@@ -1,18 +1,19 @@
 """The code that runs around a call in a worker process.
 
-It is pickled by value, so that a worker needs no nbtools. It must therefore import none, and what
-it returns is made of built-in types: a kind, then the details.
+It is pickled by value, so that a worker needs no nbtools. It may therefore import only what is
+pickled by value too, and what it returns is made of built-in types: a kind, then the details.
 """
 
 import asyncio
 import collections
 import inspect
-import itertools
 import os
 import pickle
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from nbtools.util.reading import read
 
 RETURNED = "returned"
 """Then the pickled value, and whether it is only the start of an iterator."""
@@ -31,7 +32,7 @@ def finish(value: Any) -> Any:
     return value
 
 
-def run(call: bytes, most_items: int) -> tuple[Any, ...]:
+def run(call: bytes) -> tuple[Any, ...]:
     """`call` holds the work, and the globals of the notebook that it reaches."""
     try:
         import cloudpickle  # type: ignore[import-untyped]
@@ -41,8 +42,9 @@ def run(call: bytes, most_items: int) -> tuple[Any, ...]:
         value = finish(work())
         unfinished = False
         if isinstance(value, Iterator):
-            value = list(itertools.islice(value, most_items + 1))
-            unfinished = len(value) > most_items
+            items = read(value)
+            value = items.items
+            unfinished = not items.finished
         changed = _first_changed(before, _snapshots(functions))
         if changed:
             return CHANGED, changed
@@ -51,7 +53,7 @@ def run(call: bytes, most_items: int) -> tuple[Any, ...]:
         return RAISED, _line(error), _frames(error)
 
 
-def run_with_ticket(call: bytes, most_items: int, ticket: str) -> tuple[Any, ...]:
+def run_with_ticket(call: bytes, ticket: str) -> tuple[Any, ...]:
     """As `run`, on a process pool, which cannot cancel the calls that are next in its queue.
 
     The worker and the kernel both try to delete the file `ticket`, and only one can succeed.
@@ -60,10 +62,10 @@ def run_with_ticket(call: bytes, most_items: int, ticket: str) -> tuple[Any, ...
         os.unlink(ticket)
     except FileNotFoundError:
         return (DECLINED,)
-    return run(call, most_items)
+    return run(call)
 
 
-def run_once(call: bytes, most_items: int, claim: str) -> tuple[Any, ...]:
+def run_once(call: bytes, claim: str) -> tuple[Any, ...]:
     """As `run`, on Dask, which gives a task to another worker when the first one dies.
 
     A flag at the scheduler outlives the worker, and tells a second attempt from the first.
@@ -74,7 +76,7 @@ def run_once(call: bytes, most_items: int, claim: str) -> tuple[Any, ...]:
     if started.is_set():
         return (DECLINED,)
     started.set()
-    return run(call, most_items)
+    return run(call)
 
 
 def _line(error: BaseException) -> str:

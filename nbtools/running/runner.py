@@ -17,10 +17,9 @@ from nbtools.record.call_results import CallResult
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveCall
 from nbtools.running import approval, capture, overlap, validation
-from nbtools.running.approval import Approve, Named
+from nbtools.running.approval import Approve
 from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
-from nbtools.running.outcome import Outcome
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
@@ -36,6 +35,9 @@ _REPEATED = (
     "\n[You have made this same call three times or more, with the same result. "
     "Use the result, or try something else.]"
 )
+_NOT_READ_TO_ITS_END = (
+    "\n[This was not read to its end, so no tool can take it. Ask for less, or for a total.]"
+)
 _REJECTION_CHARACTERS = 2000
 
 
@@ -45,6 +47,7 @@ class Equipment:
 
     tools: Sequence[Tool]
     approve: Approve
+    max_result: int
     detours: Sequence[capture.Detour] = ()
     """How the front end's displays are captured, beside prints."""
 
@@ -139,7 +142,7 @@ class Runner:
             self._overlapping.wait()
         if tool.confirm and not self._is_approved(call, bound):
             return None
-        return ValidCall(call, tool, bound, alone)
+        return ValidCall(call, tool, bound, alone, tool.max_result or self._equipment.max_result)
 
     def _bind(self, call: Call, tool: Tool) -> Bound:
         def bind() -> Bound:
@@ -157,10 +160,7 @@ class Runner:
         return Alone("marked" if tool.parallel is False else "shared", reason)
 
     def _is_approved(self, call: Call, bound: Bound) -> bool:
-        validated = dict(bound.values)
-        for parameter, value in bound.values.items():
-            if id(value) in self._names.taken:
-                validated[parameter] = Named(self._names.taken[id(value)])
+        validated = approval.with_names(bound.values, self._names.taken)
         with self._caller.exclusively(self._token):
             self._recorder.approval_requested(call, validated)
             verdict = approval.ask(self._equipment.approve, call, self._caller, self._token)
@@ -172,15 +172,18 @@ class Runner:
 
     def _label_all(self, calls: Sequence[Call], jobs: list[Job]) -> None:
         """This goes in the calls' order, so that names do not depend on which ended first."""
-        outcomes = {job.call: job.outcome for job in jobs}
+        succeeded = {job.call: job for job in jobs if job.outcome}
         for call in calls:
             if call.status not in UNFINISHED:
-                self._label(call, outcomes.get(call))
+                self._label(call, succeeded.get(call))
 
-    def _label(self, call: Call, outcome: Outcome | None) -> None:
+    def _label(self, call: Call, job: Job | None) -> None:
         """Name a value that its text cannot stand in for, and point out a call that repeats."""
         ref = before = after = ""
-        if outcome and outcome.described.cut:
+        outcome = job.outcome if job else None
+        if job and job.unfinished:
+            after = _NOT_READ_TO_ITS_END
+        elif outcome and outcome.described.cut:
             ref = self._names.give(call)
             after = f"\n[A tool can take the whole of this by its name, {ref}.]"
         elif outcome and outcome.described.partial:

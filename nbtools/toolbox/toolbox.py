@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from nbtools.errors import ConfigError
 from nbtools.record import Json
 from nbtools.toolbox.entry import Entry
-from nbtools.toolbox.variables import Variable, look_up
+from nbtools.toolbox.members import public_functions
+from nbtools.toolbox.variables import Variable, full_name, look_up
 from nbtools.tools.json_signature import JsonSignature
-from nbtools.tools.tool import Function, Tool, check_timeout, tool
+from nbtools.tools.tool import Function, Tool, check_max_result, check_timeout, tool
 from nbtools.util.text import normalize, suggest
 
 if TYPE_CHECKING:
@@ -26,11 +27,11 @@ class Toolbox:
     chat.tools.remove("get_weather")
     """
 
-    def __init__(self, tools: Iterable[Function] = (), namespace: Json | None = None) -> None:
+    def __init__(self, tools: Iterable[object] = (), namespace: Json | None = None) -> None:
         """`namespace` holds the globals of the user's cells, where functions get redefined."""
         self._namespace = namespace
         self._entries: dict[str, Entry] = {}
-        for fn in tools:
+        for fn in itertools.chain.from_iterable(map(_functions_of, tools)):
             before = len(self._entries)
             added = self.add(fn)
             if len(self._entries) == before:
@@ -38,19 +39,38 @@ class Toolbox:
                     f'Two tools are named {added.name}; rename one with tool(fn, name="...").'
                 )
 
-    def add(self, fn: Function, **flags: Any) -> Tool:
-        """Add a function or a Tool, in the place of any other of its name. An MCP tool moves."""
+    @overload
+    def add(self, fn: Function, **flags: Any) -> Tool: ...
+    @overload
+    def add(self, fn: object, **flags: Any) -> Tool | list[Tool]: ...
+    def add(self, fn: object, **flags: Any) -> Tool | list[Tool]:
+        """Add a function or a Tool, in the place of any other of its name.
+
+            chat.tools.add(get_weather, confirm=True)
+
+        An object or a module gives all of its public functions. An MCP tool of the same name is
+        renamed rather than replaced.
+        """
+        if not callable(fn):
+            return self._add_members(fn, flags)
         made = tool(fn, flags.pop("name", None))
         variable = self._variable_holding(fn, made)
         source = variable.value() if variable else fn
         return self._put(Entry(made, source, flags, variable, pinned=True))
 
-    def follow(self, namespace: Json, name: str, owner: object = None, **flags: Any) -> Tool:
-        """Add whatever the variable `name` holds, now and after each redefinition."""
+    def follow(
+        self, namespace: Json, name: str, owner: object = None, member: bool = False, **flags: Any
+    ) -> Tool:
+        """Add whatever the variable `name` holds, now and after each redefinition.
+
+        A `member` was not named by the user, but came with its object or module.
+        """
         source = look_up(namespace, name)
         # A Tool has a name of its own.
         made = tool(source, None if isinstance(source, Tool) else name.rpartition(".")[2])
         entry = Entry(made, source, flags, Variable(namespace, name), owner=owner)
+        if member:
+            self._require_no_clash(made)
         for old in list(self._entries.values()):
             if old.variable and old.variable.is_same(entry.variable):
                 self._inherit(entry, old)
@@ -67,6 +87,7 @@ class Toolbox:
         *,
         name: str | None = None,
         start_timeout: float = 60,
+        max_result: int | None = None,
     ) -> McpServer:
         """Add an MCP server's tools, in the place of those from the same command or URL.
 
@@ -81,12 +102,14 @@ class Toolbox:
         # These come first, because a bad value must stop no server.
         check_timeout(timeout)
         check_timeout(start_timeout)
+        check_max_result(max_result)
         server = McpServer(self, target.resolve(command_or_url, headers or {}, env or {}), name)
         # The old one goes first: it may hold a lock or a port that the new one needs.
         for old in self.servers:
             if old.chosen_name == server.chosen_name and (name or old.target == server.target):
                 old.close()
         flags = {"confirm": confirm is not False, "parallel": parallel, "timeout": timeout}
+        flags["max_result"] = max_result
         self._attach(server, server.start(start_timeout, flags))
         return server
 
@@ -131,14 +154,17 @@ class Toolbox:
         return notes
 
     def remove(self, *names: str) -> None:
-        """Remove tools, or MCP servers, by name. A server stops with its last tool."""
+        """Remove tools by their names, or by that of their object or MCP server.
+
+        A server stops with its last tool.
+        """
         servers = {server.name: server for server in self.servers}
         doomed: set[str] = set()
         for name in names:
             if name in servers and name not in self._entries:
                 doomed.update(served.name for served in servers[name].tools)
             else:
-                doomed.add(_matching(name, self._entries))
+                doomed.update(self._members_of(name) or [_matching(name, self._entries)])
         for name in doomed:
             del self._entries[name]
         for server in set(servers.values()).difference(self.servers):
@@ -165,6 +191,26 @@ class Toolbox:
     def __repr__(self) -> str:
         return f"<Toolbox {', '.join(self.names())}>"
 
+    def _add_members(self, holder: object, flags: Json) -> list[Tool]:
+        """Add all of them, or raise and add none."""
+        if flags.keys() & {"name", "description"}:
+            raise ConfigError("An object gives several tools, so it takes no name or description.")
+        members = [tool(member) for member in _functions_of(holder)]
+        for member in members:
+            self._require_no_clash(member)
+        return [self.add(member, **flags) for member in members]
+
+    def _require_no_clash(self, member: Tool) -> None:
+        """Nobody named this function, so it must not silently replace one that somebody did."""
+        held = self._entries.get(member.name)
+        if held is None or held.server or not held.offered:
+            return
+        if full_name(held.tool) != full_name(member):
+            raise ConfigError(
+                f"{full_name(member)} was not added, as {full_name(held.tool)} has that name. "
+                f'Remove that one, or rename this with tool(fn, name="...").'
+            )
+
     def _variable_holding(self, fn: Function, made: Tool) -> Variable | None:
         """The variable of a function that was defined in a cell, under its own name."""
         namespace: Json = getattr(made.fn, "__globals__", {})
@@ -175,6 +221,12 @@ class Toolbox:
         variable = Variable(namespace, made.fn.__name__)
         value = variable.value()
         return variable if value is fn or value is made.fn else None
+
+    def _members_of(self, holder: str) -> list[str]:
+        if holder in self._entries:
+            return []
+        entries = self._entries.items()
+        return [name for name, entry in entries if entry.variable_name.startswith(f"{holder}.")]
 
     def _current(self, entry: Entry) -> Tool:
         earlier = entry.tool
@@ -234,6 +286,17 @@ class Toolbox:
         server.notes.append(f"{entry.tool.name} is taken, so the MCP tool is called {name}.")
         entry.tool = entry.tool.flagged(name=name)
         self._entries[name] = entry
+
+
+def _functions_of(given: object) -> list[Function]:
+    if callable(given):
+        return [given]
+    return [_member(given, name) for name in public_functions(given, "What was given as a tool")]
+
+
+def _member(holder: object, name: str) -> Tool:
+    function = getattr(holder, name)
+    return function if isinstance(function, Tool) else tool(function, name)
 
 
 def _matching(name: str, known: Collection[str]) -> str:

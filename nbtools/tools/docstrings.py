@@ -14,14 +14,14 @@ from typing import Any
 # Chinese docstrings follow the Google style, with their own headings and a full-width colon.
 _ENGLISH_HEADINGS = {"参数": "Args", "返回": "Returns", "返回值": "Returns"}
 _HEADING = re.compile(r"^(Args|Returns|参数|返回值?) *[:：] *$", re.MULTILINE)
-_WIDE_COLON = re.compile(r"^([ \t]+\w+(?: *\([^)\n]*\))?) *： *", re.MULTILINE)
+_WIDE_COLON = re.compile(r"^([ \t]+\w+(?: *[,，、] *\w+)*(?: *\([^)\n]*\))?) *： *", re.MULTILINE)
 
 _GOOGLE_HEADING = re.compile(r"^Args:$", re.MULTILINE)
 _PARAMETERS_SECTION = re.compile(
     # Google: a heading, and the indented lines below it.
     r"^(?:Args|Arguments|Parameters|Params):\n(?:[ \t].*\n|\n(?=[ \t]))*"
     # NumPy: an underlined heading, and its entries up to the next such heading or paragraph.
-    r"|^Parameters\n-+\n(?:(?!.+\n-{3})(?:.+\n|\n(?=[ \t]|\S+ :)))*"
+    r"|^Parameters\n-+\n(?:(?!.+\n-{3})(?:.+\n|\n(?=[ \t]|\w+(?:, *\w+)* :|\S+ :)))*"
     # Sphinx: one field, and the indented lines that continue it.
     r"|^:(?:param|type) .*\n(?:[ \t].*\n)*",
     re.MULTILINE,
@@ -54,14 +54,20 @@ def read(docstring: str | None) -> Docs:
 
     docs = Docs()
     for entry in entries:
-        if entry.description:
-            docs.parameters[entry.arg_name] = " ".join(entry.description.split())
-        if entry.type_name:
-            docs.types[entry.arg_name] = entry.type_name
+        _add_entry(docs, entry)
     if docs.parameters:
         text = _PARAMETERS_SECTION.sub("", text + "\n")
     docs.description = _BLANK_LINES.sub("\n\n", text).strip()
     return docs
+
+
+def _add_entry(docs: Docs, entry: Any) -> None:
+    """One entry may stand for several parameters, as in `lat, lon : float`."""
+    for name in re.split(r"\s*[,，、]\s*", entry.arg_name.strip()):
+        if entry.description:
+            docs.parameters[name] = " ".join(entry.description.split())
+        if entry.type_name:
+            docs.types[name] = entry.type_name
 
 
 def _normalized(text: str) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from nbtools.errors import ConfigError
 from nbtools.record import Definition, Json
+from nbtools.settings import Settings
 from nbtools.tools.binding import Signature
 from nbtools.tools.stand_ins import labelled, legal_name, with_legal_properties
 from nbtools.util.text import valid_unicode
@@ -47,6 +50,7 @@ class Tool:
         self.parallel: bool | None = None
         self.timeout: float | None = None
         self.executor: Executor | None = None
+        self.max_result: int | None = None
 
         self.remote = False
         """The call runs in another program, which never says whether it stopped."""
@@ -95,6 +99,7 @@ class Tool:
             "parallel": self.parallel,
             "timeout": self.timeout,
             "executor": self.executor,
+            "max_result": self.max_result,
         }
 
     def flagged(
@@ -105,8 +110,10 @@ class Tool:
         parallel: bool | None = None,
         timeout: float | None = None,
         executor: Executor | None = None,
+        max_result: int | None = None,
+        description: str | None = None,
     ) -> Tool:
-        """Make a copy with another name or other flags.
+        """Make a copy with another name, another description or other flags.
 
             careful = drop_table.flagged(confirm=True)
 
@@ -114,8 +121,15 @@ class Tool:
         """
         check_timeout(timeout)
         _check_executor(executor)
-        changed = self._copy_named(name)
-        given = {"confirm": confirm, "parallel": parallel, "timeout": timeout, "executor": executor}
+        check_max_result(max_result)
+        changed = self._copy_named(name)._described_as(description)
+        given = {
+            "confirm": confirm,
+            "parallel": parallel,
+            "timeout": timeout,
+            "executor": executor,
+            "max_result": max_result,
+        }
         for flag, value in given.items():
             if value is not None:
                 setattr(changed, flag, value)
@@ -126,6 +140,15 @@ class Tool:
             return copy.copy(self)
         # The definition depends on the name, so it is made afresh.
         return self._pass_on_to(Tool(self.fn, str(name), self.signature))
+
+    def _described_as(self, description: str | None) -> Tool:
+        if description is None or description == self.signature.description:
+            return self
+        if not isinstance(description, str):
+            raise ConfigError(f"description must be text, not a {type(description).__name__}.")
+        signature = copy.copy(self.signature)
+        signature.description = inspect.cleandoc(description)
+        return self._pass_on_to(Tool(self.fn, self.name, signature))
 
     def _pass_on_to(self, successor: Tool) -> Tool:
         """Give a tool that was just made all that governs this one's calls."""
@@ -144,7 +167,7 @@ class Tool:
         if instance is None or not hasattr(self.fn, "__get__"):
             return self
         method = self.fn.__get__(instance, owner)
-        return self._pass_on_to(tool(method, name=self.name))
+        return self._pass_on_to(tool(method, self.name, description=self.signature.description))
 
     def __repr__(self) -> str:
         parameters = ", ".join(self.signature.schema["properties"])
@@ -159,6 +182,9 @@ def tool(
     parallel: bool | None = ...,
     timeout: float | None = ...,
     executor: Executor | None = ...,
+    *,
+    max_result: int | None = ...,
+    description: str | None = ...,
 ) -> Tool: ...
 @overload
 def tool(
@@ -168,6 +194,8 @@ def tool(
     parallel: bool | None = ...,
     timeout: float | None = ...,
     executor: Executor | None = ...,
+    max_result: int | None = ...,
+    description: str | None = ...,
 ) -> Callable[[Function], Tool]: ...
 def tool(
     fn: Function | None = None,
@@ -176,6 +204,9 @@ def tool(
     parallel: bool | None = None,
     timeout: float | None = None,
     executor: Executor | None = None,
+    *,
+    max_result: int | None = None,
+    description: str | None = None,
 ) -> Tool | Callable[[Function], Tool]:
     """Make a tool of a function.
 
@@ -183,9 +214,11 @@ def tool(
         def drop_table(table: str): ...
 
     `confirm` asks before each call. `parallel` overrules nbtools' own judgement of whether calls
-    may overlap. `executor` runs the calls somewhere else.
+    may overlap. `executor` runs the calls somewhere else. `max_result` is how many characters the
+    model gets of a result. `description` stands in for the docstring, apart from its parameters.
     """
     flags: Json = {"parallel": parallel, "timeout": timeout, "executor": executor}
+    flags |= {"max_result": max_result, "description": description}
     if fn is None:
         return functools.partial(tool, name=name, confirm=confirm, **flags)
     if not isinstance(fn, Tool):
@@ -200,8 +233,7 @@ def tool(
 def _from_function(fn: Function, name: str | None) -> Tool:
     from nbtools.tools.function_signature import FunctionSignature
 
-    if not callable(fn):
-        raise ConfigError(f"A tool must be a function, not a {type(fn).__name__}.")
+    _require_a_function(fn)
     name = name or _name_of(fn)
     made = Tool(fn, name, FunctionSignature(fn, name))
     inner = _wrapped_tool(fn)
@@ -215,6 +247,36 @@ def _from_function(fn: Function, name: str | None) -> Tool:
     # The wrapper's results may well hold the inner tool's.
     made.secrets = inner.secrets
     return made.flagged(**flags)
+
+
+def _require_a_function(fn: Any) -> None:
+    if isinstance(fn, type):
+        raise ConfigError(
+            f"{fn.__name__} is a class. To offer its methods, pass an instance: {fn.__name__}(...)."
+        )
+    if not callable(fn):
+        raise ConfigError(f"A tool must be a function, not a {type(fn).__name__}.")
+    hidden = _hidden_by_a_decorator(fn)
+    if hidden is not None:
+        raise ConfigError(
+            f"{hidden} cannot be a tool: its decorator hides its parameters and its docstring. "
+            f"Put @functools.wraps on the decorator's {fn.__name__}."
+        )
+
+
+def _hidden_by_a_decorator(fn: object) -> str | None:
+    """The name of the function that `fn` encloses, if `fn` passes on whatever it is given."""
+    if not inspect.isfunction(fn) or hasattr(fn, "__wrapped__") or hasattr(fn, "__signature__"):
+        return None
+    code = fn.__code__
+    takes_anything = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    if not takes_anything or code.co_argcount or code.co_kwonlyargcount:
+        return None
+    for cell in fn.__closure__ or ():
+        with contextlib.suppress(ValueError):  # The cell may still be empty.
+            if inspect.isroutine(cell.cell_contents) or isinstance(cell.cell_contents, Tool):
+                return str(cell.cell_contents.__name__)
+    return None
 
 
 def _wrapped_tool(fn: Any) -> Tool | None:
@@ -254,6 +316,12 @@ def check_timeout(seconds: object) -> None:
         return
     if not (isinstance(seconds, int | float) and 0 < seconds < _TIMEOUT_BOUND):
         raise ConfigError(f"The timeout must be a positive number of seconds, not {seconds!r}.")
+
+
+def check_max_result(characters: int | None) -> None:
+    """Raises ConfigError for a value that a chat's own setting could not have."""
+    if characters is not None:
+        Settings(max_result=characters)
 
 
 def _check_executor(executor: object) -> None:

@@ -1,5 +1,6 @@
 """Small operations on text that may be huge, broken or typed with another keyboard."""
 
+import copy
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -42,6 +43,9 @@ class Clipped:
         if len(self._end) > 2 * self._limit:
             self._end = self._end[-self._limit :]
         self._length += len(text)
+
+    def copy(self) -> "Clipped":
+        return copy.copy(self)
 
     def __str__(self) -> str:
         if self._length <= self._limit:

@@ -45,7 +45,18 @@ def _model_side(pen: Pen, call: Call) -> str:
     if call.images:
         amount += f" and {count(len(call.images), 'image')}"
     received = pen.labelled_pre(f"The model received · {amount}", call.content)
-    return received + _ran_alone(pen, call)
+    return received + _cut(pen, call) + _ran_alone(pen, call)
+
+
+def _cut(pen: Pen, call: Call) -> str:
+    if not call.cut:
+        return ""
+    if not call.ref:
+        return pen.label("This was too long to read to its end. Have the tool return less.")
+    return pen.label(
+        f"The model got only part of this. A tool can take the whole as {call.ref}, "
+        "call.value holds it, and max_result sets how much is sent."
+    )
 
 
 def _ran_alone(pen: Pen, call: Call) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import clip
-from nbtools.view import details, markdown, outline, rows, streaming
+from nbtools.view import approval, details, markdown, outline, rows, streaming
 from nbtools.view import text as plain
 from nbtools.view.outline import Item
 from nbtools.view.pen import OPTIONAL_RULES, Pen, attribute, text
@@ -36,7 +36,7 @@ def page(turn: Turn, opened: Collection[str] = (), notes: Sequence[str] = ()) ->
     pen = Pen(rows.elapsed(turn) or 0)
     shown = outline.FINAL.shown(turn, opened)
     drawn = [row(pen, item, item.key in opened) for item in shown]
-    footnotes = [pen("div", "foot dim", text(note)) for note in notes]
+    footnotes = [pen("div", "foot dim", text(note)) for note in [*rows.footnotes(turn), *notes]]
     return _root(
         f"<style>{OPTIONAL_RULES}</style>",
         _box(pen, turn, drawn),
@@ -126,7 +126,7 @@ def row(pen: Pen, item: Item, opened: bool) -> str:
 
 
 def _approval(pen: Pen, call: Call) -> str:
-    return pen.body(pen.pre(rows.full_call(call)) + _APPROVAL_CONTROLS)
+    return pen.body(pen.pre(approval.full_call(call)) + _APPROVAL_CONTROLS)
 
 
 def _body(pen: Pen, item: Item) -> str:

@@ -8,9 +8,8 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nbtools import keys
-from nbtools.record import Call, Round, Turn, Usage
-from nbtools.util.text import count, one_line, printable
+from nbtools.record import Call, Round, Turn, Usage, Variable
+from nbtools.util.text import count, one_line
 from nbtools.view import prices, streaming
 from nbtools.view.outline import FAILED, Item
 
@@ -179,6 +178,8 @@ def _call_line(call: Call) -> Line:
     note = _UNFINISHED_NOTES.get(status)
     if note is None:
         note = call.summary or one_line(call.content)
+    if call.cut:
+        note = f"cut · {note}"
     return Line(
         one_line(call.name, 64),
         mark=mark,
@@ -215,16 +216,6 @@ def _brief_value(value: object) -> str:
     if isinstance(value, str) and len(value) > _MOST_STRING_CHARACTERS:
         value = one_line(value, _MOST_STRING_CHARACTERS)
     return json.dumps(value, ensure_ascii=False)[:_MOST_VALUE_CHARACTERS]
-
-
-def full_call(call: Call) -> str:
-    """The whole of a call that awaits approval, with its defaults and nothing cut.
-
-    Values are written with repr, which shows characters that would otherwise be invisible.
-    """
-    arguments = call.validated or {}
-    written = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
-    return printable(keys.hide(f"{call.name}({written})"))
 
 
 def why_alone(call: Call) -> str:
@@ -328,6 +319,17 @@ def incomplete(turn: Turn) -> str:
     if not answer(turn).strip():
         return ""
     return "This answer is incomplete."
+
+
+def footnotes(turn: Turn) -> list[str]:
+    """What nbtools has to say below the answer."""
+    cut = [part.name for part in turn.parts if isinstance(part, Variable) and part.cut]
+    if not cut:
+        return []
+    return [
+        f"The model saw only part of {', '.join(cut)}. "
+        "A tool can take the whole by name, and max_result sets how much is shown."
+    ]
 
 
 def elapsed(turn: Turn) -> float | None:

@@ -30,7 +30,8 @@ def ending(turn: Turn, notes: Sequence[str] = ()) -> str:
     header = rows.header(turn)
     duration = rows.seconds(rows.elapsed(turn))
     totals = rows.dotted(header.model, *header.facts, header.alert, duration, *header.totals)
-    paragraphs = [totals, rows.answer(turn), rows.incomplete(turn), *notes]
+    paragraphs = [totals, rows.answer(turn), rows.incomplete(turn)]
+    paragraphs += [*rows.footnotes(turn), *notes]
     return keys.hide(printable("\n\n".join(filter(None, paragraphs))))
 
 

@@ -31,7 +31,12 @@ def test_a_tool_follows_its_name(kernel, provider):
 def test_flags_add_up_and_methods_and_renames_are_followed(kernel):
     kernel.ok("%%tools --serial --timeout 5\ndef f(): ...", "t")
     kernel.ok("%tools add f --confirm")
-    assert kernel.value("list(current_chat().tools['f'].flags.values())") == [True, False, 5, None]
+    assert kernel.value("list(current_chat().tools['f'].flags.values())[:4]") == [
+        True,
+        False,
+        5,
+        None,
+    ]
     for word in ("old", "new"):
         kernel.ok(f"class Db:\n  def q(self): return '{word}'\ndb = Db()")
         kernel.ok("%tools add db.q" if word == "old" else "pass")
@@ -238,3 +243,15 @@ def test_an_import_that_takes_a_tools_name_withdraws_it(kernel, provider):
     for source in ("%%ask\n?", "%tools"):
         assert "remove is no longer offered" in kernel.ok(source).html
     assert provider.requests[0].tools == ["keep"]
+
+
+def test_an_object_as_a_set_of_tools(kernel, provider):
+    shop = "class Shop:\n  def stock(self): return 'x' * 9000\n  def hours(self): return HOURS\nshop = Shop()"
+    kernel.ok(shop.replace("HOURS", "9"))
+    assert "pass an instance" in kernel.run("%tools add Shop").error
+    kernel.ok("%tools add shop --max-result 2,000")
+    kernel.ok(shop.replace("HOURS", "10"))
+    provider.add([call("stock"), call("hours")], "Done.")
+    stock, hours = kernel.ok("%%ask\n?").turn.calls
+    assert (1900 < len(stock.content) < 2100, hours.content) == (True, "10")
+    assert "0 tools left" in kernel.ok("%tools remove shop").text

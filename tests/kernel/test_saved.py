@@ -257,3 +257,9 @@ def test_replay_still_asks_for_approval(kernel, provider):
     kernel.ok("%chat --replay saved.ipynb")
     assert kernel.ok("%%ask\n?", "A", answers=["y"]).turn.text == "Dropped."
     assert "denied" in kernel.run("%%ask\n?", "A").error
+
+
+def test_a_difference_from_the_last_releases_recording_names_the_upgrade(kernel):
+    kernel.ok(f"%chat --replay {VERSION_1}")
+    assert "cause is the upgrade" in kernel.run("%%ask\nAnd Oslo?").error
+    assert "upgrade" not in kernel.run("%%ask\nSomething new").error

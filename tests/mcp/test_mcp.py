@@ -442,3 +442,23 @@ def test_interrupts_and_a_killed_kernel(kernel, provider):
     assert len(family) == 3  # the warden, the shell and the server, which outlives an Interrupt
     os.kill(pid, 9)
     assert eventually(lambda: all(map(gone, family)))
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "words"),
+    [
+        ("prefixed", "ok", "fine"),
+        ("logged", "ok", "fine"),
+        ("text", "error", "malformed"),
+        ("empty", "error", "malformed"),
+        ("unversioned", "error", "malformed"),
+        ("shape", "error", "content"),
+        ("broken", "error", "not valid JSON"),
+        ("huge", "error", "limit of 64 MB"),
+        ("huge_id_last", "error", "limit of 64 MB"),
+    ],
+)
+def test_a_garbled_answer_ends_its_call_and_the_server_goes_on(box, name, status, words):
+    box.mcp(raw(f"{name},next"), timeout=60)
+    garbled, following = run(box, call(name), call("next"))
+    assert (garbled.status, following.status) == (status, "ok") and words in garbled.content

@@ -9,6 +9,7 @@ from nbtools.loop.plan import Options
 from nbtools.record import Call, Reply, Text, Turn
 from nbtools.record.call_results import CallResult
 from nbtools.record.recorder import Recorder, TransitionError
+from nbtools.record.turn import LiveTurn
 from nbtools.running.caller import run_blocking
 from nbtools.stopping.token import Stopped
 from nbtools.testing import Failure, call
@@ -18,7 +19,7 @@ OK = CallResult("ok", "fine")
 
 
 def with_calls(count):
-    recorder = Recorder(Turn([Text("?")]), {})
+    recorder = Recorder(Turn([Text("?")]), LiveTurn())
     recorder.round_started("auto", "")
     recorder.reply_received(Reply([Call("f") for _ in range(count)], "end"))
     return recorder, *recorder.round.calls

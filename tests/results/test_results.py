@@ -233,7 +233,7 @@ def test_a_formatter_of_ones_own(result):
     class Paid(Invoice): ...
 
     nbtools.formatter(Invoice)(lambda _: {"total": 5})
-    assert result(Paid).content == 'get_1: {"total": 5}'
+    assert result(lambda: Paid()).content == 'get_1: {"total": 5}'
     assert describe([Invoice()]).text == '[{"total": 5}]'
 
 

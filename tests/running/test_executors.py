@@ -137,7 +137,7 @@ def test_results_come_back_as_the_notebooks_own_objects(notebook):
 def test_generators_and_coroutines_run_on_the_worker(notebook):
     later, few, many = notebook.ask(call("later"), call("numbers", n=3), call("numbers", n=10**12))
     assert int(later.content) != notebook.value("os.getpid()")
-    assert few.content == "[0, 1, 2]" and "More than 1,000 items" in many.content
+    assert few.content == "[0, 1, 2]" and "not read to its end" in many.content
 
 
 def test_an_error_shows_the_notebooks_lines(notebook):

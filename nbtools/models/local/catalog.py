@@ -65,6 +65,13 @@ TINY = Model(
 KNOWN = {f"local/{model.name}": model for model in (DEFAULT, FALLBACK, TINY)}
 
 
+def context_of(name: str) -> int:
+    """The size of a model's context. Plain `local` may turn out to mean either of two."""
+    if name.lower() == "local":
+        return min(DEFAULT.context, FALLBACK.context)
+    return find(name).context
+
+
 def find(name: str) -> Model:
     """The model that `local/NAME` or `local/PATH.gguf` names."""
     lowered = name.lower()

@@ -1,0 +1,51 @@
+"""Take structured output that a model wrote as text, where its server ignores a forced choice."""
+
+import dataclasses
+import re
+
+from pydantic_core import from_json
+
+from nbtools.record import Call, Definition, Reply, Setup, Text
+
+_FENCED = re.compile(r"```(?:json)?[^\S\n]*\n?(.*?)```", re.DOTALL | re.IGNORECASE)
+_NOTE = "The model wrote its structured answer as text, which was read as a call."
+
+
+def as_call(reply: Reply, setup: Setup, choice: str) -> Reply:
+    """The reply with a call to the answer tool, if it has no call and its text is that answer.
+
+    From there on the answer is validated, repaired and saved like any other.
+    """
+    expected = setup.answer_tool and choice in ("required", setup.answer_tool)
+    if not expected or reply.stop != "end" or any(isinstance(part, Call) for part in reply.parts):
+        return reply
+    text = "".join(part.text for part in reply.parts if isinstance(part, Text))
+    tool = next(tool for tool in setup.tools if tool.name == setup.answer_tool)
+    written = _arguments(text.strip(), tool) or _arguments(_only_block(text), tool)
+    if not written:
+        return reply
+    call = Call(tool.name, written_name=tool.name, written=written)
+    return dataclasses.replace(reply, parts=[*reply.parts, call], notes=[*reply.notes, _NOTE])
+
+
+def _only_block(text: str) -> str:
+    """With two blocks of code, only the model knows which is its answer."""
+    blocks: list[str] = _FENCED.findall(text)
+    if len(blocks) != 1:
+        return ""
+    return blocks[0].strip()
+
+
+def _arguments(text: str, tool: Definition) -> str:
+    """The text as the tool's arguments, with every digit as it was written, or nothing."""
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return ""
+    # A type that is no object, such as a list, is offered as the one field of an object.
+    wrapped = list(tool.parameters.get("properties", ())) == ["value"]
+    if isinstance(value, dict) and (not wrapped or "value" in value):
+        return text
+    if wrapped:
+        return _arguments(f'{{"value":{text}}}', tool)
+    return ""
