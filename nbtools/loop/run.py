@@ -1,7 +1,7 @@
 """The only loop, and the only door into it: ask the model, run the calls, repeat.
 
-The magics, `ask`, `ask_async` and each row of a `map` all make a `TurnRun` and call its `run` on a
-worker thread. The loop decides nothing itself. `Policy` says what comes next, a `Model` gives
+The magics, `ask`, `ask_async` and each row of a `map` all make a `TurnRun` and call its `run`. The
+loop decides nothing itself. `Policy` says what comes next, a `Model` gives
 replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 """
 
@@ -45,7 +45,7 @@ class TurnRun:
         self.turn = self._recorder.turn
 
     def run(self, caller: Caller) -> Turn:
-        """Carry the turn to its end, on a worker. However that comes, it is closed and whole."""
+        """Carry the turn to its end. However that comes, it is closed and whole."""
         try:
             status = self._rounds(caller)
         except Error as error:

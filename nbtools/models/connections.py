@@ -37,9 +37,7 @@ class Connection:
 
     def trace(self, event: str, info: dict[str, Any]) -> None:
         """Follow httpx's trace extension, which is how it tells of a new socket."""
-        if event.endswith("connect_tcp.started"):
-            self.reused = False
-        elif event.endswith(("connect_tcp.complete", "start_tls.complete")):
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = info["return_value"].get_extra_info("socket")
 
     def abort(self) -> None:

@@ -2,6 +2,9 @@
 
 Nothing here looks at the cancel token while it reads. The watchdog shuts the socket down instead,
 which ends a blocked read at once. It does the same to a server that leaves a finished stream open.
+
+Until there is a socket, as during a DNS lookup, nothing can wake the thread. So a request that must
+first connect is sent from another thread, which a stop can leave behind.
 """
 
 import codecs
@@ -22,9 +25,10 @@ from nbtools.models.model import KEPT_REPLY_BYTES
 from nbtools.protocols import failures
 from nbtools.protocols.draft import Draft
 from nbtools.record import Reply
-from nbtools.stopping.token import CancelToken
+from nbtools.stopping.token import CancelToken, Stopped
 from nbtools.stopping.watchdog import Watch
 from nbtools.util.text import one_line
+from nbtools.util.threads import spawn
 
 MAX_REPLY_BYTES = 64 << 20
 CONNECT_SECONDS = 10.0
@@ -36,6 +40,10 @@ AFTER_END_SECONDS = 0.2
 # A decoder raises one of these when a reply is not shaped as its protocol says.
 _MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
+
+
+class _NotConnectedError(Exception):
+    """httpx found that a kept connection had expired, and was about to make a new one."""
 
 
 class Post:
@@ -100,9 +108,23 @@ class Post:
             response.stream = httpx.ByteStream(b"")
 
     def _open(self, connection: Connection) -> httpx.Response:
+        """Send the request, and wait for the head of the response."""
+        if connection.reused:
+            # If the server has dropped the idle connection, that is no failure of this request.
+            with contextlib.suppress(_NotConnectedError, *_DROPPED):
+                return self._send(connection, may_connect=False)
+        self._token.check()
+        sending = spawn(lambda: self._send(connection, may_connect=True))
+        if not self._token.wait(sending):
+            raise Stopped
+        return sending.result()
+
+    def _send(self, connection: Connection, may_connect: bool) -> httpx.Response:
         token = self._token
 
         def trace(event: str, info: dict[str, Any]) -> None:
+            if event.endswith("connect_tcp.started") and not may_connect:
+                raise _NotConnectedError
             connection.trace(event, info)
             if event.endswith("send_request_headers.started"):
                 token.check()  # A stop may have come while there was no socket to shut down.
@@ -110,12 +132,6 @@ class Post:
         connect = min(self._timeout or CONNECT_SECONDS, CONNECT_SECONDS)
         timeout = httpx.Timeout(self._timeout, connect=connect)
         self._request.extensions = {"timeout": timeout.as_dict(), "trace": trace}
-        try:
-            return connection.client.send(self._request, stream=True)
-        except _DROPPED:
-            if not connection.reused or token.cancelled:
-                raise
-        # The server had dropped the idle connection, which is no failure of this request.
         return connection.client.send(self._request, stream=True)
 
     def _read(self, response: httpx.Response, on_growth: Callable[[], bool]) -> None:

@@ -1,12 +1,13 @@
 """The thread that asked, and the mailbox through which workers reach it.
 
-Every turn runs on a worker thread, where no signal lands. But some things must happen on the
-thread that called `ask`: a tool that uses its sqlite connection, a prompt for approval. So that
-thread does nothing but serve a mailbox until the worker ends. It is shielded throughout, which
-turns an Interrupt into the cancelling of `Caller.token`.
+Some things must happen on the thread that called `ask`: a tool that uses its sqlite connection, a
+prompt for approval. That thread is shielded for the whole turn, which turns an Interrupt into the
+cancelling of `Caller.token`, so no exception lands in nbtools' own code.
 
-A worker that is told to stop nearly always ends at once. If it cannot, as in a DNS lookup, the
-caller leaves without it and closes the turn. The recorder then refuses whatever the worker does.
+Under `ask` the caller has nothing else to do, and runs the loop itself. Under `ask_async` and `map`
+the loop runs on workers, and the caller serves a mailbox until they end. A worker that is told to
+stop nearly always ends at once. If it does not, the caller leaves without it and closes the turn,
+and the recorder refuses whatever the worker does afterwards.
 """
 
 from __future__ import annotations
@@ -40,17 +41,17 @@ class Task(ABC, Generic[T]):
     """Work that a caller waits for: a turn, a map, or the start of a local model."""
 
     single = True
-    """Whether the caller's thread serves one turn alone, and so has time to spare."""
+    """Whether it is one sequence of steps, which a blocking caller can take by itself."""
 
     def begin(self) -> None:
-        """On the caller's thread, before the worker starts."""
+        """On the caller's thread, first of all."""
 
     @abstractmethod
     def run(self, caller: Caller) -> T:
-        """On the worker."""
+        """On a worker, or on the caller's own thread if that is free."""
 
     def tick(self) -> None:
-        """On the caller's thread, many times a second."""
+        """On the caller's thread, many times a second while workers run."""
 
     def end(self, token: CancelToken) -> None:
         """On the caller's thread, last of all, even if `begin` raised or the worker is stuck."""
@@ -84,12 +85,14 @@ class Mailbox:
 class Caller:
     """The thread and event loop from which a task was started, as its workers see them."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None, spare: bool) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None, direct: bool) -> None:
         self.mailbox = Mailbox()
         self.token = CancelToken(current_token.get())
         self.loop = loop
         """The caller's event loop, if it is free to run async tools."""
-        self._spare_main_thread = spare and on_main_thread()
+        self.direct = direct
+        """The task runs on the caller's own thread, and so needs no mailbox."""
+        self._on_main_thread = on_main_thread()
         self._turnstile = threading.Lock()
 
     def call(self, work: Callable[[], T], token: CancelToken) -> T:
@@ -98,8 +101,9 @@ class Caller:
         Work that has begun is waited for even after a stop, as the caller cannot leave either.
         """
         future: Future[T] = Future()
-        self.mailbox.post(functools.partial(settle, future, work))
-        if not token.wait(future) and future.cancel():
+        token.check()
+        self.post(functools.partial(settle, future, work))
+        if not future.done() and not token.wait(future) and future.cancel():
             raise Stopped
         try:
             return future.result()
@@ -108,13 +112,20 @@ class Caller:
             self.token.cancel()
             raise Stopped from None
 
+    def post(self, errand: Errand) -> None:
+        """Have the caller's thread run an errand, before any that is posted later."""
+        if self.direct:
+            errand()
+        else:
+            self.mailbox.post(errand)
+
     def call_user(self, work: Callable[[], T], token: CancelToken) -> T:
         """As `call`, for the user's own code, which a stop must be able to break into."""
         return self.call(lambda: signals.exposed(work, token), token)
 
     def stops_promptly(self, timed: bool) -> bool:
         """Whether the caller's thread is free for a call, and can be woken from a sleep in it."""
-        return self._spare_main_thread and (signals.WAKE is not None or not timed)
+        return self.direct and self._on_main_thread and (signals.WAKE is not None or not timed)
 
     @contextlib.contextmanager
     def exclusively(self, token: CancelToken) -> Iterator[None]:
@@ -132,13 +143,19 @@ class _Supervisor(Generic[T]):
 
     def __init__(self, task: Task[T], loop: asyncio.AbstractEventLoop | None) -> None:
         self._task = task
-        self.caller = Caller(loop, spare=task.single and loop is None)
+        self.caller = Caller(loop, direct=task.single and loop is None)
         self._worker: Future[T] | None = None
         self._leave_at: float | None = None
 
     def start(self) -> None:
         self._task.begin()
-        self._worker = spawn(lambda: self._task.run(self.caller))
+        run = functools.partial(self._task.run, self.caller)
+        if self.caller.direct:
+            # Each change of thread would add a tenth to the overhead of a round.
+            self._worker = Future()
+            settle(self._worker, run)
+            return
+        self._worker = spawn(run)
         # An empty errand wakes the caller, which then sees that the worker has ended.
         mailbox = self.caller.mailbox
         self._worker.add_done_callback(lambda _: mailbox.post(lambda: None))

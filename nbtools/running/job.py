@@ -155,7 +155,7 @@ class Job:
                 self._caller.token.cancel()
             # pyplot is safe only on the caller's thread, which closes them before the next call.
             if self._new_figures():
-                self._caller.mailbox.post(self._close_figures)
+                self._caller.post(self._close_figures)
             raise
 
     def _on_executor(self, executor: Executor) -> Any:

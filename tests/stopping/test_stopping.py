@@ -178,7 +178,7 @@ def test_a_queued_async_call_never_starts_after_an_interrupt(make):
     assert (started, [c.status for c in chat.turns[0].calls]) == ([], ["interrupted", "skipped"])
 
 
-def test_a_worker_that_cannot_be_stopped_is_left_behind(make, provider, monkeypatch):
+def test_a_lookup_that_cannot_be_stopped_is_left_behind(make, provider, monkeypatch):
     release, connect = threading.Event(), socket.create_connection
 
     def slow_lookup(*args, **kwargs):
