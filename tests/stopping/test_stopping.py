@@ -17,6 +17,8 @@ import pytest
 from nbtools import Chat, ConfigError, tool
 from nbtools.running import runner
 from nbtools.stopping import signals
+from nbtools.stopping.token import CancelToken
+from nbtools.stopping.watchdog import Watch
 from nbtools.testing import Provider, Reply, call
 from nbtools.util.threads import spawn
 
@@ -25,12 +27,31 @@ def interrupt():
     os.kill(os.getpid(), signal.SIGINT)
 
 
+running = []
+
+
+@pytest.fixture
+def expire_when(monkeypatch):
+    """Have time-outs fall due when a condition holds, since a loaded machine keeps no time."""
+
+    def patch(condition):
+        def cancel_after(token, _):
+            return Watch(condition, lambda: token.cancel("timeout"))
+
+        monkeypatch.setattr(CancelToken, "cancel_after", cancel_after)
+
+    running.clear()
+    return patch
+
+
 def spin():
+    running.append(1)
     while True:
         time.sleep(0.01)
 
 
 async def nap():
+    running.append(1)
     await asyncio.sleep(600)
 
 
@@ -48,9 +69,11 @@ INNER_STEPS = {
 
 @pytest.mark.parametrize("outer", ["alone", "overlapping", "async", "awaiting"])
 @pytest.mark.parametrize("inner", INNER_STEPS)
-def test_a_time_out_stops_an_inner_chat(make, outer, inner, tmp_path):
+def test_a_time_out_stops_an_inner_chat(make, outer, inner, tmp_path, expire_when):
     with Provider(INNER_STEPS[inner], "Back.") as other:
-        tools = [tool(spin, "spin_alone", parallel=False), spin, nap]
+        under_way = {"alone": 1, "overlapping": 2, "async": 1, "streaming": 0}[inner]
+        expire_when(lambda: bool(other.requests) and len(running) >= under_way)
+        tools = [tool(spin, "spin_alone", parallel=False), tool(spin, parallel=True), nap]
         helper = Chat("m", tools, base_url=other.url)
 
         def blocking():
@@ -63,7 +86,7 @@ def test_a_time_out_stops_an_inner_chat(make, outer, inner, tmp_path):
             return (await helper.ask_async("?")).text
 
         fn = {"async": blocking_a_loop, "awaiting": awaiting}.get(outer, blocking)
-        consult = tool(fn, "consult", timeout=0.4, parallel=outer != "alone")
+        consult = tool(fn, "consult", timeout=1, parallel=outer != "alone")
         turn = make([call("consult"), call("quick")], "Done.", tools=[consult, quick]).ask("?")
         assert ([c.status for c in turn.calls], turn.status) == (["timeout", "ok"], "done")
 
@@ -256,21 +279,24 @@ def test_dropped_chats_close_their_sockets():
         server.close()
 
 
-def test_an_interrupt_does_not_disarm_a_time_out(make):
+def test_an_interrupt_does_not_disarm_a_time_out(make, expire_when):
     def deaf():
         try:
             interrupt()
-            spin()
+            time.sleep(60)
         except KeyboardInterrupt:
             spin()
 
-    chat = make(call("deaf"), tools=[tool(deaf, timeout=0.2)])
+    expire_when(lambda: bool(running))
+    chat = make(call("deaf"), tools=[tool(deaf, timeout=1)])
     with pytest.raises(KeyboardInterrupt):
         chat.ask("?")
     assert chat.turns[0].calls[0].status == "interrupted"
 
 
-def test_a_value_from_a_swallowed_time_out_is_no_success(make):
+def test_a_value_from_a_swallowed_time_out_is_no_success(make, expire_when):
+    expire_when(lambda: bool(running))
+
     def partial():
         try:
             spin()
@@ -317,7 +343,15 @@ def touch(path: str):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_call_that_a_pool_had_prefetched_never_starts(make, tmp_path):
+def test_a_call_that_a_pool_had_prefetched_never_starts(make, tmp_path, expire_when):
+    expire_when(lambda: any(tmp_path.iterdir()) and is_full(pool))
+    both = threading.Event()
+
+    def is_full(pool):
+        if len(pool._pending_work_items) == 2:
+            both.set()
+        return both.is_set()
+
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         pool.submit(int).result()
         calls = [call("touch", path=str(tmp_path / name)) for name in "ab"]
