@@ -1,4 +1,4 @@
-"""Any Python value as compact text and images for a model, in time that its size does not set.
+"""Any Python value as compact text and images for a model, in bounded time and memory.
 
 A value goes through these steps:
 
@@ -6,7 +6,7 @@ A value goes through these steps:
 2. A wrapper, such as an in-memory file, gives way to what it holds, and a `Turn` to its answer
    (`records`).
 3. Text is clipped and sent as it is. Anything else becomes JSON (`encoder`), in which tables,
-   arrays and pictures are a few lines of words (`rich`).
+   arrays, charts and pictures are lines of words (`rich`).
 
 An iterator is read beforehand, as part of the call that returned it (`iterators`).
 """
@@ -18,11 +18,10 @@ from collections.abc import Collection
 from typing import Any
 
 from nbtools.results import records
-from nbtools.results.described import LIMIT, Content, Described
-from nbtools.results.encoder import Encoder
+from nbtools.results.described import LIMIT, Content, Described, TooLong
+from nbtools.results.encoder import Encoder, Manner
 from nbtools.results.formatters import formatter, formatter_for
 from nbtools.results.iterators import MOST_ITEMS, Unfinished, drained
-from nbtools.results.reprs import without_addresses
 from nbtools.util.text import clip, count, one_line
 
 __all__ = [
@@ -34,7 +33,6 @@ __all__ = [
     "describe",
     "drained",
     "formatter",
-    "without_addresses",
 ]
 
 # Room for the words that come before an unfinished iterator's items.
@@ -55,9 +53,18 @@ def describe(value: Any, limit: int = LIMIT) -> Described:
         _write_unfinished(value, described, limit)
     else:
         _write_json(value, described, limit)
+    _keep_within(described, limit)
+    described.partial |= described.cut
     if not described.summary:
         described.summary = one_line(described.text)
     return described
+
+
+def _keep_within(described: Described, limit: int) -> None:
+    """Quotes, escapes and the words that stand for a hidden key can each lengthen a text."""
+    if len(described.text) > limit:
+        described.cut = True
+        described.text = clip(described.text, limit)[:limit]
 
 
 def _formatted(value: Any, described: Described) -> Any:
@@ -89,12 +96,12 @@ def _write_text(text: str, described: Described, limit: int) -> None:
 
 def _write_unfinished(iterator: Unfinished, described: Described, limit: int) -> None:
     start = describe(iterator.items, limit - _ROOM_FOR_PREFACE).text
-    described.text = f"More than {MOST_ITEMS:,} items, starting: {start}"
+    described.text = f"More than {len(iterator.items):,} items, starting: {start}"
     described.cut = True
 
 
 def _write_json(value: Any, described: Described, limit: int) -> None:
-    encoded = Encoder(described, limit).encode(value)
+    encoded = _encoded(value, described, limit)
     # A lone string, such as a table's text, reads better without quotes and escapes.
     text = encoded if isinstance(encoded, str) else json.dumps(encoded, ensure_ascii=False)
     if len(text) > limit:
@@ -103,3 +110,15 @@ def _write_json(value: Any, described: Described, limit: int) -> None:
     described.text = clip(text, limit) if text.strip() else type_name
     if described.cut and isinstance(value, Collection) and not described.summary:
         described.summary = f"{type_name}, {count(len(value), 'item')}"
+
+
+def _encoded(value: Any, described: Described, limit: int) -> Any:
+    """All of the value if it fits, and otherwise a share of each of its parts."""
+    try:
+        return Encoder(described, limit, Manner.WHOLE).encode(value)
+    except TooLong:
+        # The second attempt finds these again, as far as it gets.
+        described.images.clear()
+        described.figures.clear()
+        described.charts.clear()
+        return Encoder(described, limit, Manner.SHARING).encode(value)

@@ -1,43 +1,99 @@
-"""Values that are more than JSON: figures, tables, arrays, pictures and bytes.
+"""Values that are more than JSON: figures, charts, tables, arrays, pictures and bytes.
 
-Each becomes a few words, and may add an image, a figure or a table to the description.
+Each becomes words, and may add an image, a figure, a chart or a table to the description. The
+modules for tables, arrays and charts are imported on first use, as most results need none of them.
 """
 
+import base64
+import codecs
+import contextlib
+import io
 import sys
 from typing import Any, NamedTuple
 
-from nbtools.results import images, records, tables
-from nbtools.results.described import Described
+from nbtools.record import Image
+from nbtools.results import images
+from nbtools.results.described import Caption, Described, TooLong
 from nbtools.util.imports import is_instance
-from nbtools.util.text import count, one_line
+from nbtools.util.text import count
 
-_SHOWN_BYTES = 2000
-# numpy shows only the corners of an array with more items than this.
-_WHOLE_ARRAY_ITEMS = 300
-_ARRAY_ITEM_CHARACTERS = 200
+_SHOWN_BINARY_BYTES = 500
+_ROOM_FOR_A_SIZE = 50
 
 
-class Caption(NamedTuple):
-    """The words that stand for a rich value: `text` for the model and `summary` for the user."""
+class Room(NamedTuple):
+    """How many characters a caption may take."""
 
-    text: str
-    summary: str
+    limit: int
+    may_cut: bool = True
+    """If not, a table or an array that does not fit raises `TooLong` before it is profiled."""
 
 
-def caption(value: Any, described: Described, table_limit: int) -> Caption | None:
+def caption(value: Any, described: Described, room: Room) -> Caption | None:
     """Words for a rich value, whose other forms go into `described`. None for any other value."""
     figure = images.figure_of(value)
     if figure is not None:
         return _figure(figure, described)
-    if tables.is_table(value):
-        return _table(value, described, table_limit)
+    if _is_table(value):
+        return _table(value, described, room)
     if is_instance(value, "numpy", "ndarray"):
-        return _array(value)
+        return _array(value, room)
+    if is_chart(value):
+        return _chart(value, described, room)
     if is_instance(value, "PIL.Image", "Image"):
         return _picture(value, described)
+    if is_instance(value, "IPython.core.display", "Image"):
+        return _displayed_image(value, described)
     if isinstance(value, bytes | bytearray):
-        return _bytes(value, described)
+        return _bytes(value, described, room.limit)
     return None
+
+
+def brief_caption(value: Any) -> Caption | None:
+    """A few words for a rich value that sits in a table's cell, and is not looked into."""
+    if _is_table(value):
+        from nbtools.results import tables
+
+        words = tables.summary(_frame_of(value))
+    elif is_instance(value, "PIL.Image", "Image"):
+        words = f"Image, {value.width} × {value.height}"
+    elif is_chart(value):
+        words = "Chart"
+    elif isinstance(value, bytes | bytearray):
+        return _text_in_bytes(value, _SHOWN_BINARY_BYTES)
+    else:
+        return None
+    return Caption(f"{words}, not shown", words, cut=True)
+
+
+def is_chart(value: object) -> bool:
+    is_plotly = is_instance(value, "plotly.basedatatypes", "BaseFigure")
+    return is_plotly or is_instance(value, "altair", "TopLevelMixin")
+
+
+def _is_table(value: object) -> bool:
+    return (
+        is_instance(value, "pandas", "DataFrame", "Series")
+        or is_instance(value, "polars", "DataFrame", "Series")
+        or is_instance(value, "nbtools.results.frames", "Frame")
+        or _is_styler(value)
+    )
+
+
+def _is_styler(value: object) -> bool:
+    return is_instance(value, "pandas.io.formats.style", "Styler")
+
+
+def _frame_of(table: Any) -> Any:
+    from nbtools.results import frames, pandas_frames, polars_frames, styled
+
+    if isinstance(table, frames.Frame):
+        return table
+    if is_instance(table, "polars", "DataFrame", "Series"):
+        return polars_frames.frame_of(table)
+    if _is_styler(table):
+        table = styled.visible(table)
+    return pandas_frames.frame_of(table)
 
 
 def _figure(figure: Any, described: Described) -> Caption:
@@ -46,50 +102,87 @@ def _figure(figure: Any, described: Described) -> Caption:
     return Caption("Figure", "Figure")
 
 
-def _table(frame: Any, described: Described, limit: int) -> Caption:
-    table = tables.sample(frame, limit)
-    if not described.table:
-        described.table = table.grid()
-    return Caption(table.text(), table.summary)
+def _table(table: Any, described: Described, room: Room) -> Caption:
+    from nbtools.results import tables
+
+    frame = _frame_of(table)
+    # The user sees a Styler in its own style.
+    if not described.table and not _is_styler(table):
+        described.table = tables.grid(frame)
+    return _whole_or_outline(tables, frame, room)
 
 
-def _array(array: Any) -> Caption:
-    summary = f"ndarray, shape {array.shape}, {array.dtype}"
-    items = sys.modules["numpy"].array2string(
-        array,
-        max_line_width=10**6,
-        separator=", ",
-        # `str` gives each float in its shortest exact form, where numpy would round it.
-        formatter={"float_kind": str, "object": _array_item, "str_kind": _array_item},
-        threshold=_WHOLE_ARRAY_ITEMS,
-        # The corners multiply with each dimension.
-        edgeitems=3 if array.ndim < 4 else 1,
-    )
-    return Caption(f"{summary}\n{items}", summary)
+def _array(array: Any, room: Room) -> Caption:
+    from nbtools.results import arrays
+
+    return _whole_or_outline(arrays, array, room)
 
 
-def _array_item(item: object) -> str:
-    return one_line(str(records.said(item)), _ARRAY_ITEM_CHARACTERS)
+def _whole_or_outline(module: Any, value: Any, room: Room) -> Caption:
+    """`module` is `tables` or `arrays`, which have these three functions in common."""
+    text = module.whole(value, room.limit)
+    if text is not None:
+        return Caption(text, module.summary(value))
+    if not room.may_cut:
+        raise TooLong
+    return Caption(module.outline(value, room.limit), module.summary(value), cut=True)
+
+
+def _chart(chart: Any, described: Described, room: Room) -> Caption:
+    from nbtools.results import charts
+
+    if not any(chart is other for other in described.charts):
+        described.charts.append(chart)
+    return charts.caption(chart, room.limit)
 
 
 def _picture(picture: Any, described: Described) -> Caption:
-    if len(described.images) < images.MOST_IMAGES:
-        image = images.from_picture(picture)
-        if image:
-            described.images.append(image)
-    size = f"Image, {picture.width} × {picture.height}"
-    return Caption(size, size)
+    has_room = len(described.images) < images.MOST_IMAGES
+    image = images.from_picture(picture) if has_room else None
+    return _attached(image, f"Image, {picture.width} × {picture.height}", described)
 
 
-def _bytes(data: bytes | bytearray, described: Described) -> Caption:
+def _attached(image: Image | None, words: str, described: Described) -> Caption:
+    if image is None:
+        return Caption(f"{words}, not sent", words, cut=True)
+    described.images.append(image)
+    return Caption(words, words)
+
+
+def _displayed_image(shown: Any, described: Described) -> Caption:
+    """IPython's `Image` holds a file's bytes, the same in base64, or only an address."""
+    data = shown.data
+    if not data:
+        return Caption(f"Image at {shown.url}, not fetched", "Image")
+    if isinstance(data, str):
+        data = base64.b64decode(data)
+    image = images.from_bytes(data)
+    if image is None and "PIL.Image" in sys.modules:
+        # It is too large, or in a format that not every model takes.
+        with contextlib.suppress(OSError):
+            image = images.from_picture(sys.modules["PIL.Image"].open(io.BytesIO(data)))
+    return _attached(image, "Image", described)
+
+
+def _bytes(data: bytes | bytearray, described: Described, limit: int) -> Caption:
+    image = images.from_bytes(data)
+    if image:
+        return _attached(image, count(len(data), "byte"), described)
+    return _text_in_bytes(data, max(limit - _ROOM_FOR_A_SIZE, _ROOM_FOR_A_SIZE))
+
+
+def _text_in_bytes(data: bytes | bytearray, room: int) -> Caption:
+    """Bytes as the text that they hold, or else as Python writes them."""
     size = count(len(data), "byte")
     if not data:
         return Caption(size, size)
-    image = images.from_bytes(data)
-    if image:
-        described.images.append(image)
-        return Caption(size, size)
-    start = data[:_SHOWN_BYTES].decode(errors="backslashreplace")
-    if len(data) > _SHOWN_BYTES:
-        return Caption(f"{size}, starting: {start}", size)
-    return Caption(f"{size}: {start}", size)
+    start = bytes(data[:room])
+    try:
+        # This decoder lets the cut fall inside a character.
+        text = codecs.getincrementaldecoder("utf-8")().decode(start, final=len(data) <= room)
+    except UnicodeDecodeError:
+        start = start[: min(room // 4, _SHOWN_BINARY_BYTES)]
+        text = repr(start)
+    if len(start) < len(data):
+        return Caption(f"{size}, cut, starting: {text}", size, cut=True)
+    return Caption(f"{size}: {text}", size)

@@ -1,32 +1,37 @@
-"""A frame or a series as a few rows of text: all of it if it fits, or else its two ends."""
+"""A table as text: all of it if it fits, and otherwise an outline.
 
-import csv
-import io
-import math
-import reprlib
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+An outline has three parts, which claim the room in this order:
 
-from nbtools.results import frames, records
-from nbtools.util.imports import is_instance
-from nbtools.util.text import clip, count, one_line
+1. Every column's name and type.
+2. Each column's profile (`surveys`). If there is no room for all, those with gaps come first.
+3. The first and last rows, in fewer rows, narrower cells and then fewer columns until they fit.
 
-# A table within both of these bounds is tried whole.
-WHOLE_ROWS = 100
-WHOLE_CELLS = 3000
-# Of any other table, no more columns than this are shown.
-MOST_COLUMNS = 40
+Each part is tried in a few forms, from the fullest down, and says what it left out. A try stops as
+soon as it has run out of room, so the work depends on the limit and not on the table.
+"""
 
-_HEADER_CHARACTERS = 80
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nbtools.results import surveys
+from nbtools.results.cells import LEAST_WIDTH, Writer
+from nbtools.results.frames import Column, Frame
+from nbtools.util.text import count, one_line
+
+# The first and last rows of an outline, as they are tried.
+_ENDS = ((10, 5), (5, 2), (2, 1))
+_USUAL_CELL_WIDTH = 200
+_ROOM_FOR_A_NOTE = 50
 
 # The grid that the user sees is smaller than the text that the model gets.
 _GRID_WHOLE_ROWS = 10
-_GRID_HEAD = 5
-_GRID_TAIL = 3
+_GRID_ENDS = (5, 3)
+_GRID_COLUMNS = 40
 _GRID_CELL_CHARACTERS = 60
 
 
-class _Size(NamedTuple):
+class _Excerpt(NamedTuple):
     """How much of a table to take: rows from each end, and characters from each cell."""
 
     head: int
@@ -34,137 +39,132 @@ class _Size(NamedTuple):
     cell: int
 
 
-# These are tried in order, until the text fits.
-_SIZES = (
-    _Size(head=10, tail=5, cell=200),
-    _Size(head=5, tail=2, cell=80),
-    _Size(head=2, tail=1, cell=60),
-)
+def summary(frame: Frame) -> str:
+    return f"{frame.kind}, {frame.rows:,} × {frame.width:,}"
 
 
-@dataclass
-class Table:
-    """The first and last rows of a frame, as text. `rows` and `columns` count the whole frame."""
-
-    kind: str
-    rows: int
-    columns: int
-    header: list[str]
-    dtypes: list[str]
-    index_levels: int
-    """How many entries of `header` are the index, which `columns` does not count."""
-    head: list[list[str]]
-    tail: list[list[str]]
-
-    @property
-    def summary(self) -> str:
-        return f"{self.kind}, {self.rows:,} × {self.columns:,}"
-
-    def text(self) -> str:
-        """The shape, the columns and then the rows as CSV, for the model."""
-        out = io.StringIO()
-        out.write(f"{self.kind}, {count(self.rows, 'row')}, {count(self.columns, 'column')}\n")
-        out.write(f"{self._columns_line()}\n")
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerows(self.head)
-        hidden = self.rows - len(self.head) - len(self.tail)
-        if hidden:
-            out.write(f"[… {count(hidden, 'row')} not shown …]\n")
-        writer.writerows(self.tail)
-        return out.getvalue().rstrip("\n")
-
-    def _columns_line(self) -> str:
-        pairs = zip(self.header, self.dtypes, strict=True)
-        line = ", ".join(f"{name} ({dtype})" for name, dtype in pairs)
-        shown = len(self.header) - self.index_levels
-        hidden = self.columns - shown
-        if hidden > 0:
-            line += f" [… {count(hidden, 'column')} not shown]"
-        return line
-
-    def grid(self) -> list[list[str]]:
-        """A header and rows for the user to look at."""
-        rows = self.head + self.tail
-        if self.rows > min(len(rows), _GRID_WHOLE_ROWS):
-            gap = ["…"] * len(self.header)
-            # A table that was taken whole has all of its rows in `head`.
-            end = self.tail or self.head[_GRID_HEAD:]
-            rows = [*self.head[:_GRID_HEAD], gap, *end[-_GRID_TAIL:]]
-        return [_grid_row(row) for row in [self.header, *rows]]
+def _heading(frame: Frame) -> str:
+    shape = f"{frame.kind}, {count(frame.rows, 'row')}, {count(frame.width, 'column')}"
+    return f"{shape} {frame.remark}".rstrip()
 
 
-def _grid_row(row: list[str]) -> list[str]:
-    return [one_line(cell, _GRID_CELL_CHARACTERS) for cell in row]
+def whole(frame: Frame, limit: int) -> str | None:
+    """The shape, the columns and every row. None if that does not fit."""
+    # Each cell takes a character and a comma at least, and each column's heading much more.
+    if (2 * frame.rows + 8) * (frame.width + len(frame.index)) > limit:
+        return None
+    writer = Writer(limit)
+    room = limit - len(_heading(frame))
+    written = []
+    for column in frame.columns():
+        label = surveys.label(column, writer)
+        values = column.values(slice(0, frame.rows))
+        texts = _within(map(writer.write, values), room - len(label) - 1)
+        if texts is None or writer.cut:
+            return None
+        room -= len(label) + 1 + _length(texts)
+        written.append([label, *texts])
+    header, *rows = list(zip(*written, strict=True)) or [()]
+    text = "\n".join([_heading(frame), ", ".join(header), *map(",".join, rows)]).rstrip("\n")
+    return text if len(text) <= limit else None
 
 
-def is_table(value: object) -> bool:
-    return frames.is_pandas(value) or frames.is_polars(value)
+def outline(frame: Frame, limit: int) -> str:
+    """What can be said within `limit` of a table that does not fit."""
+    heading = _heading(frame)
+    room = limit - len(heading) - 1
+    columns = surveys.text(frame, room - _ROOM_FOR_A_NOTE)
+    rows = _rows(frame, room - len(columns) - 1)
+    return "\n".join(filter(None, (heading, columns, rows)))
 
 
-def sample(frame: Any, limit: int) -> Table:
-    """The whole table if its text fits `limit`, else as much of its ends as does."""
-    rows = len(frame)
-    columns = frames.column_count(frame)
-    # The header of a frame with no rows is as wide as a row.
-    cells = max(rows, 1) * columns
-    if rows <= WHOLE_ROWS and cells <= WHOLE_CELLS:
-        table = _take(frame, _Size(head=rows, tail=0, cell=limit), columns)
-        if len(table.text()) <= limit:
-            return table
-    for size in _SIZES:
-        table = _take(frame, size, min(columns, MOST_COLUMNS))
-        if len(table.text()) <= limit:
+def _rows(frame: Frame, room: int) -> str:
+    if not frame.rows:
+        return ""
+    room_for_cells = room - 2 * _ROOM_FOR_A_NOTE
+    for excerpt in _excerpts(frame.rows, room):
+        written = _leading_columns(frame, excerpt, room_for_cells)
+        if len(written) == len(frame.index) + frame.width:
             break
-    return table
+    if len(written) <= len(frame.index) and (frame.width or not written):
+        return _rows_not_shown(frame.rows)
+    lines = [",".join(row) for row in zip(*written, strict=True)]
+    hidden_rows = frame.rows - excerpt.head - excerpt.tail
+    if hidden_rows:
+        lines.insert(1 + excerpt.head, _rows_not_shown(hidden_rows))
+    shown = len(written) - len(frame.index)
+    if shown < frame.width:
+        return "\n".join([f"Rows, in only the first {count(shown, 'column')}:", *lines])
+    return "\n".join(["Rows:", *lines])
 
 
-def _take(frame: Any, size: _Size, columns: int) -> Table:
-    """The ends of a frame. Where they would overlap, the tail is shortened."""
-    rows = len(frame)
-    head_rows = min(size.head, rows)
-    tail_rows = min(size.tail, rows - head_rows)
-    head = frames.read(frame, slice(0, head_rows), columns)
-    tail = []
-    if tail_rows:
-        tail = frames.read(frame, slice(rows - tail_rows, rows), columns).rows
-    return Table(
-        kind=type(frame).__name__,
-        rows=rows,
-        columns=frames.column_count(frame),
-        header=[one_line(name, _HEADER_CHARACTERS) for name in head.header],
-        dtypes=head.dtypes,
-        index_levels=head.index_levels,
-        head=_cells(head.rows, size.cell),
-        tail=_cells(tail, size.cell),
-    )
+def _rows_not_shown(rows: int) -> str:
+    return f"[… {count(rows, 'row')} not shown …]"
 
 
-def _cells(rows: list[list[Any]], width: int) -> list[list[str]]:
-    return [[_cell(value, width) for value in row] for row in rows]
+def _excerpts(rows: int, room: int) -> Iterator[_Excerpt]:
+    """From the most to the least. A table of a few long texts begins with very wide cells."""
+    width = room // rows
+    while width > _USUAL_CELL_WIDTH:
+        yield _excerpt(rows, _ENDS[0], width)
+        width = width * 2 // 3
+    for ends in _ENDS:
+        yield _excerpt(rows, ends, _USUAL_CELL_WIDTH)
+    yield _excerpt(rows, _ENDS[-1], LEAST_WIDTH)
 
 
-def _cell(value: object, width: int) -> str:
-    """One value as text of at most `width` characters."""
-    value = records.said(value)
-    if is_instance(value, "numpy", "floating"):
-        # By way of its text, a float32 keeps its short form.
-        value = float(str(value))
-    if isinstance(value, list | tuple | dict | set | bytes):
-        value = _CellRepr(width).repr(value)
-    elif isinstance(value, float) and math.isnan(value):
-        value = "NaN"
-    # `clip` puts its note on a line of its own, which would break the row.
-    return clip(str(value), width).replace("\n[…", " […").replace("…]\n", "…] ")
+def _excerpt(rows: int, ends: tuple[int, int], cell: int) -> _Excerpt:
+    """Where the two ends would overlap, the tail is shortened."""
+    head = min(ends[0], rows)
+    return _Excerpt(head, min(ends[1], rows - head), cell)
 
 
-class _CellRepr(reprlib.Repr):
-    """Writes a collection that sits in one cell, without reading all of it."""
+def _leading_columns(frame: Frame, excerpt: _Excerpt, room: int) -> list[list[str]]:
+    """The name and the cells of as many columns as fit."""
+    written = []
+    for column in frame.columns():
+        texts = _within(_cells(column, frame.rows, excerpt), room)
+        if texts is None:
+            break
+        room -= _length(texts)
+        written.append(texts)
+    return written
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.maxlist = self.maxtuple = self.maxdict = self.maxset = frames.MOST_CELL_ITEMS
-        self.maxstring = self.maxother = width
 
-    def repr1(self, value: Any, level: int) -> str:
-        """reprlib calls this for the collection and for each thing in it."""
-        return super().repr1(records.said(value), level)
+def _cells(column: Column, rows: int, excerpt: _Excerpt) -> Iterator[str]:
+    writer = Writer(excerpt.cell)
+    yield writer.write(column.name)
+    yield from map(writer.write, column.values(slice(0, excerpt.head)))
+    if excerpt.tail:
+        yield from map(writer.write, column.values(slice(rows - excerpt.tail, rows)))
+
+
+def _within(texts: Iterator[str], room: int) -> list[str] | None:
+    """All the texts if they fit, with a separator for each. Otherwise None, without the rest."""
+    taken = []
+    for text in texts:
+        room -= len(text) + 1
+        if room < 0:
+            return None
+        taken.append(text)
+    return taken if room >= 0 else None
+
+
+def _length(texts: list[str]) -> int:
+    return sum(map(len, texts)) + len(texts)
+
+
+def grid(frame: Frame) -> list[list[str]]:
+    """A header and a few rows for the user to look at."""
+    ends = _GRID_ENDS if frame.rows > _GRID_WHOLE_ROWS else (_GRID_WHOLE_ROWS, 0)
+    excerpt = _excerpt(frame.rows, ends, _USUAL_CELL_WIDTH)
+    written = []
+    for column in itertools.islice(frame.columns(), len(frame.index) + _GRID_COLUMNS):
+        texts = _cells(column, frame.rows, excerpt)
+        written.append([one_line(text, _GRID_CELL_CHARACTERS) for text in texts])
+    if frame.width > _GRID_COLUMNS:
+        written.append(["…"] * len(written[0]))
+    rows = [list(row) for row in zip(*written, strict=True)] or [[]]
+    if excerpt.tail:
+        rows.insert(1 + excerpt.head, ["…"] * len(written))
+    return rows

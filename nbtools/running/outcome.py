@@ -9,12 +9,16 @@ from nbtools.record.call_results import CallResult
 from nbtools.record.turn import LiveCall
 from nbtools.results import describe, images
 from nbtools.results.describe import Described
+from nbtools.results.rich import is_chart
 from nbtools.running import tracebacks
-from nbtools.running.capture import Sink
+from nbtools.running.capture import MOST_DISPLAYS, Sink
 from nbtools.util.text import clip, count, one_line
 
 _ERROR_CHARACTERS = 2000
 _RICH_CHARACTERS = 1_000_000
+_LEAST_DISPLAY = 500
+_ROOM_FOR_A_NOTE = 40
+_CUT_NOTE = " characters cut …]\n"
 _RICH_FORMS = {
     "_repr_png_": "image/png",
     "_repr_html_": "text/html",
@@ -32,19 +36,29 @@ class Outcome:
     """The value's own rich form, for the user."""
 
 
-def of_value(value: Any, left_open: list[Any], sink: Sink) -> Outcome:
+class Screen:
+    """Where a chart that was returned is drawn. A front end that can draw takes over `show`."""
+
+    def show(self, chart: Any) -> None:
+        """With no front end, there is nowhere to draw."""
+
+
+screen = Screen()
+
+
+def of_value(value: Any, left_open: list[Any], sink: Sink, limit: int = describe.LIMIT) -> Outcome:
     """Describe a value. This reads the user's objects, so it must run where the tool did."""
     whole = value.value if isinstance(value, describe.Unfinished) else value
     try:
-        described = _of_nothing(sink) if value is None else describe.describe(value)
+        described = _of_nothing(sink, limit) if value is None else _of_something(value, sink, limit)
         _draw_figures(described, left_open, sink)
         rich = None
-        if described.partial and not described.table:
+        if described.partial and not described.table and not described.charts:
             rich = _rich_form(value)
     except Exception as error:
         kind = type(value).__name__
         text = f"The tool ran, but its {kind} cannot be shown: {tracebacks.last_line(error)}"
-        return Outcome(whole, Described(text, one_line(text), partial=True))
+        return Outcome(whole, Described(clip(text, limit), one_line(text), partial=True))
     if rich and not described.images:
         described.images += _pictures_in([rich])
     if described.images:
@@ -89,13 +103,51 @@ def with_captured(result: CallResult, sink: Sink) -> CallResult:
     return dataclasses.replace(result, output=str(sink.printed), live=live)
 
 
-def _of_nothing(sink: Sink) -> Described:
+def _of_something(value: Any, sink: Sink, limit: int) -> Described:
+    """A value, and after it the charts that the tool showed, which have no picture to send."""
+    shown = list(filter(is_chart, sink.objects))
+    others = [chart for chart in shown if chart is not value]
+    described = describe.describe(value, limit * 2 // 3 if others else limit)
+    for chart in described.charts[:MOST_DISPLAYS]:
+        if not _is_among(chart, shown):
+            screen.show(chart)
+    others = [chart for chart in others if not _is_among(chart, described.charts)]
+    _append(described, others, limit)
+    return described
+
+
+def _is_among(value: object, values: list[Any]) -> bool:
+    """By identity, since comparing two charts reads all of their data."""
+    return any(value is other for other in values)
+
+
+def _of_nothing(sink: Sink, limit: int) -> Described:
     """A tool that returns None speaks through what it printed and displayed."""
-    texts = [describe.without_addresses(str(sink.printed).rstrip())]
-    for shown in sink.objects:
-        if shown is not None and images.figure_of(shown) is None:
-            texts.append(describe.describe(shown, describe.LIMIT // 2).text)
-    return Described(clip("\n".join(filter(None, texts)).strip(), describe.LIMIT))
+    shown = [item for item in sink.objects if item is not None and images.figure_of(item) is None]
+    printed = str(sink.printed).rstrip("\n")
+    room = limit // 2 if shown else limit
+    # The sink keeps only the ends of a flood, with the same note between them that `clip` writes.
+    cut = len(printed) > room or _CUT_NOTE in printed
+    described = Described(clip(printed, room) if printed.strip() else "", cut=cut)
+    _append(described, shown, limit)
+    return described
+
+
+def _append(described: Described, shown: list[Any], limit: int) -> None:
+    """Add the text of each displayed object, in an equal share of the room that is left."""
+    texts = [described.text] if described.text else []
+    room = limit - len(described.text) - _ROOM_FOR_A_NOTE
+    for number, item in enumerate(shown):
+        items_left = len(shown) - number
+        part = describe.describe(item, max(room // items_left - 1, _LEAST_DISPLAY))
+        room -= len(part.text) + 1
+        if room < 0:
+            texts.append(f"[… {count(items_left, 'display')} not shown]")
+            described.cut = True
+            break
+        texts.append(part.text)
+        described.cut |= part.cut
+    described.text = "\n".join(texts)
 
 
 def _draw_figures(described: Described, left_open: list[Any], sink: Sink) -> None:

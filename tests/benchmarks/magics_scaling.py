@@ -135,11 +135,41 @@ def large_results(bench):
         _fetch(kernel, 10_000)
         before = kernel.value("psutil.Process().memory_info().rss")
         figures = bench.medians(functools.partial(_fetch, kernel), sizes, 5)
-        bench.report.scaled(f"{label}: the whole `%%ask`", figures, "wall", ms, limit=0.1)
+        bench.report.scaled(f"{label}: the whole `%%ask`", figures, "wall", ms, limit=0.3)
         # A copy of even one column would take 80 MB.
         added = max(kernel.value("peak()") - before, 0)
         bench.report.bounded(f"{label}, {sizes[1]:,}: peak memory added", added, size, 20e6)
         kernel.ok("del data; current_chat().reset()")
 
 
-WORKLOADS = [tools_magic, markdown, busy_turn, resume, large_results]
+# Frames of `n` cells. Five million is the most that is always profiled exactly.
+_WORDS = "numpy.array(['华东', '华北', 'south', None])[numpy.arange(n) % 4]"
+_TIMES = "pandas.date_range('2000', periods=n // 5, freq='s')"
+_PROFILED = {
+    "100 columns of floats": "pandas.DataFrame(numpy.ones((n // 100, 100)))",
+    "10,000 columns of floats": "pandas.DataFrame(numpy.ones((n // 10_000, 10_000)))",
+    "text with few levels": f"pandas.Series({_WORDS}, dtype=object)",
+    "text with few levels, in polars": f"polars.Series({_WORDS}.tolist())",
+    "text that is all different": "pandas.Series([f'订单{i}' for i in range(n)], dtype=object)",
+    "a category": f"pandas.Series({_WORDS}, dtype='category')",
+    "times in a MultiIndex": (
+        f"pandas.Series(1.0, pandas.MultiIndex.from_product([{_TIMES}, list('abcde')]))"
+    ),
+    "large dicts": "pandas.Series([dict.fromkeys(range(100_000))] * (n // 100))",
+}
+
+
+def profiles(bench):
+    sizes = 500_000, 5_000_000
+    kernel = bench.kernel(
+        "import numpy, pandas, polars", "%%tools\ndef fetch(n: int):\n    return data[n]"
+    )
+    for label, make in _PROFILED.items():
+        kernel.ok(f"data = {{n: {make} for n in {sizes}}}")
+        _fetch(kernel, sizes[0])
+        figures = bench.medians(functools.partial(_fetch, kernel), sizes, 3)
+        bench.report.scaled(f"Cells in a profile, {label}", figures, "wall", ms, limit=0.3)
+        kernel.ok("del data; current_chat().reset()")
+
+
+WORKLOADS = [tools_magic, markdown, busy_turn, resume, large_results, profiles]

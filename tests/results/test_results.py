@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -109,7 +110,7 @@ def test_a_small_table_goes_whole_and_a_large_one_says_what_is_cut(library):
     large = describe(library.DataFrame({"n": np.arange(1_000_000)})).text
     assert all(part in large for part in ("1,000,000 rows", "999,985 rows not shown", "\n999999"))
     wide = describe(library.DataFrame({f"c{i}": ["x" * 500] * 20 for i in range(300)})).text
-    assert "260 columns not shown" in wide and len(wide) <= LIMIT
+    assert "c299" in wide and "characters cut" in wide and len(wide) <= LIMIT
     assert "Series, 2 rows" in describe(library.Series([1, 2])).text
 
 
@@ -164,7 +165,7 @@ def test_a_large_result_moves_between_tools_by_name(make, provider):
         tools=[fetch, numbers, measure],
     )
     assert chat.ask("?").calls[2].value == (500_000, 4_999_950_000)
-    assert all(len(request.raw) < 20_000 for request in provider.requests)
+    assert all(len(request.raw) < 2 * LIMIT + 4000 for request in provider.requests)
     chat.reset()
     assert chat.ask("?").calls[0].ref == "fetch_2"
     assert chat.ask("?").calls[0].status == "invalid"
@@ -182,7 +183,7 @@ def test_generators(result):
     assert result(later).value == [1]
     assert result(fails).content == "ValueError: midway"
     endless = result(lambda: itertools.count())
-    assert "More than 1,000 items" in endless.content
+    assert re.match(r"More than [\d,]+ items, starting: \[0, 1, 2", endless.content)
     assert list(itertools.islice(endless.value, 2000)) == list(range(2000))
 
 
