@@ -21,12 +21,11 @@ from nbtools.results import records
 from nbtools.results.described import LIMIT, Content, Described, TooLong
 from nbtools.results.encoder import Encoder, Manner
 from nbtools.results.formatters import formatter, formatter_for
-from nbtools.results.iterators import MOST_ITEMS, Unfinished, drained
+from nbtools.results.iterators import Unfinished, drained
 from nbtools.util.text import clip, count, one_line
 
 __all__ = [
     "LIMIT",
-    "MOST_ITEMS",
     "Content",
     "Described",
     "Unfinished",

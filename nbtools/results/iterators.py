@@ -12,8 +12,6 @@ from typing import Any
 from nbtools.results.formatters import formatter_for
 from nbtools.util import reading
 
-MOST_ITEMS = reading.UNTIMED_ITEMS
-
 
 @dataclass
 class Unfinished:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbtools.record import Call
 from nbtools.record.call_results import CallResult
-from nbtools.results import tables
+from nbtools.results import frames
 from nbtools.running.caller import Caller
 from nbtools.stopping.token import CancelToken
 from nbtools.util.imports import is_instance
@@ -47,7 +47,7 @@ def _type_and_size(value: object) -> str:
         return f"{kind}, {count(len(value), 'character')}"
     if isinstance(value, bytes | list | tuple | dict | set | frozenset):
         return f"{kind}, {count(len(value), 'item')}"
-    if tables.is_table(value) or is_instance(value, "numpy", "ndarray"):
+    if frames.is_table(value) or is_instance(value, "numpy", "ndarray"):
         shape: tuple[int, ...] = value.shape  # type: ignore[attr-defined]
         return f"{kind}, {' × '.join(f'{side:,}' for side in shape)}"
     return kind

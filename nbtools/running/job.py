@@ -128,7 +128,7 @@ class Job:
     def _describe(self, value: Any) -> Outcome:
         value = describe.drained(value)
         self.unfinished = isinstance(value, iterators.Unfinished)
-        done = outcome.of_value(value, self._new_figures(), self._sink)
+        done = outcome.of_value(value, self._new_figures(), self._sink, self._max_result)
         self._close_figures()
         return done
 
