@@ -57,7 +57,7 @@ def test_a_document_and_a_nested_table_go_whole_if_they_fit():
         b"\xff" * 900,
         b"a" * 900,
         10**9999,
-        Unfinished([1] * 900, None),
+        Unfinished([1] * 900),
         [pd.Series(range(900))],
     ],
     ids=lambda value: type(value).__name__,
@@ -69,7 +69,7 @@ def test_whatever_is_cut_is_marked(value):
 
 
 def test_an_unfinished_iterator_says_how_far_it_was_read():
-    assert describe(Unfinished([0] * 100_000, None)).text.startswith("More than 100,000 items")
+    assert describe(Unfinished([0] * 100_000)).text.startswith("More than 100,000 items")
 
 
 def test_keys_that_would_collide_are_all_kept():
