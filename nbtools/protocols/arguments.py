@@ -7,11 +7,13 @@ They should be one JSON object. These are also understood, since their meaning i
     {"a    {"a": 1}               pieces that each repeat all that came before
     {}{"a": 1}{"a": 1}            placeholders and repeats around one object
     {"a": 1}{"a": 2}              two calls to the same tool
+    {"a": "x⏎y"}                  a raw newline or tab inside a string
 
 Nothing else is repaired. A guess could run a tool with arguments that the model never meant.
 """
 
 import json
+import re
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -21,6 +23,11 @@ from pydantic_core import from_json
 from nbtools.util.text import valid_unicode
 
 _NO_ARGUMENTS = ("", "null", '""', "[]")
+# The closing quote is optional, so that a string without one is scanned only once.
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t"})
+# After a backslash, a raw newline might continue a line, and its escape would read as an "n".
+_DANGLING_BACKSLASH = re.compile(r"(?<!\\)(?:\\\\)*+\\[\n\r\t]")
 
 
 class Arguments(NamedTuple):
@@ -51,7 +58,14 @@ def _one_object(text: str) -> Arguments:
     """Raises ValueError unless `text` stands for exactly one object."""
     if text in _NO_ARGUMENTS:
         return Arguments("{}")
-    value = from_json(text, allow_inf_nan=False)
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        if "control character" not in str(error) or _DANGLING_BACKSLASH.search(text):
+            raise
+        # The text goes back to servers in later requests, so it must become valid JSON itself.
+        text = _STRING.sub(lambda string: string[0].translate(_ESCAPES), text)
+        value = from_json(text, allow_inf_nan=False)
     if isinstance(value, dict):
         return Arguments(text)
     if isinstance(value, str) and value.lstrip().startswith("{"):
@@ -70,7 +84,7 @@ def _is_cumulative(pieces: list[str]) -> bool:
 
 def _split_objects(text: str) -> list[str]:
     """Whole objects written back to back, without placeholders and immediate repeats."""
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(strict=False)
     parts: list[str] = []
     previous: Any = None
     start = 0

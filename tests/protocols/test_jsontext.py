@@ -29,6 +29,9 @@ def test_both_parsers_limit_nesting(start):
         (["{}", '{"a', '{"a":1', '{"a":1}'], ['{"a":1}']),
         (['{} {"a":1}null{"a": 1}'], ['{"a":1}']),
         (['{"a":1}{"a":2}'], ['{"a":1}', '{"a":2}']),
+        (['{\n"a": "x\n\ty\\"\r\n"}'], ['{\n"a": "x\\n\\ty\\"\\r\\n"}']),
+        (['{"a":"\n"}{"b":"\\\\\n"}'], ['{"a":"\\n"}', '{"b":"\\\\\\n"}']),
+        (['"{\\"a\\":\\"x\\ny\\"}"'], ['{"a":"x\\ny"}']),
     ],
 )
 def test_bent_arguments_are_understood(pieces, texts):
@@ -37,7 +40,7 @@ def test_bent_arguments_are_understood(pieces, texts):
 
 @pytest.mark.parametrize(
     "text",
-    ["{", "[1]", "1", '"a"', "{'a':1}", '{"a":NaN}', '{"a":1}x', '{"a":"O"}{"a":"Os"}', '{"a":' + "[" * 100_000],
+    ["{", '{"a":"x\ny', '{"a":"\n\\\ny"}', "[1]", "1", '"a"', "{'a':1}", '{"a":NaN}', '{"a":1}x', '{"a":"O"}{"a":"Os"}', '{"a":' + "[" * 100_000],
     ids=lambda text: text[:20],
 )  # fmt: skip
 def test_doubtful_arguments_are_kept_as_written_with_a_problem(text):
