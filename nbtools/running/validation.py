@@ -4,7 +4,8 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from nbtools.record import Call, Reply, ReplyPart
+from nbtools.record import Call, Json, Reply, ReplyPart
+from nbtools.tools import written
 from nbtools.tools.binding import Bound, InvalidArgumentsError
 from nbtools.tools.names import Names
 from nbtools.tools.tool import Tool
@@ -63,17 +64,32 @@ def _is_named_after(call: Call, tool: Tool) -> bool:
 def bind(call: Call, tool: Tool, names: Names) -> Bound:
     """The call's arguments as the function takes them. Raises InvalidCallError."""
     if call.problem:
-        written = one_line(call.written, 300)
+        text = one_line(call.written, 300)
         raise InvalidCallError(
-            f"The arguments are not a valid JSON object ({call.problem}): {written}"
+            f"The arguments are not a valid JSON object ({call.problem}): {text}"
         )
     try:
-        return tool.signature.bind(call.arguments, names)
+        bound = tool.signature.bind(_arguments(call), names)
+        if tool.remote and names.taken:
+            from nbtools.tools.remote import as_json
+
+            bound.kwargs = as_json(bound.kwargs)
+        return bound
     except InvalidArgumentsError as error:
         raise InvalidCallError(f"Invalid arguments: {_problems(error, tool)}") from None
+    except RecursionError:
+        raise InvalidCallError("Invalid arguments: they nest too deeply to be checked") from None
     except Exception as error:
         # A validator of the user's own may raise anything.
         raise InvalidCallError(f"Invalid arguments: {type(error).__name__}: {error}") from None
+
+
+def _arguments(call: Call) -> Json:
+    """Like `call.arguments`, but with each number still in the model's own digits."""
+    arguments: Json = written.parse(call.written)
+    if not call.real_names:
+        return arguments
+    return written.members([(call.real_names.get(key, key), arguments[key]) for key in arguments])
 
 
 def _problems(error: InvalidArgumentsError, tool: Tool) -> str:

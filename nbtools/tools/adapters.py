@@ -1,25 +1,23 @@
-"""An annotation to a validator and a JSON Schema."""
+"""An annotation to a shape, a validator and a JSON Schema."""
 
 import collections.abc
 import functools
 import types
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic_core import SchemaValidator, core_schema
-
-from nbtools.record import Json
-from nbtools.tools import annotations
+from nbtools.tools import annotations, scalars
+from nbtools.tools.containers import ANYTHING
 from nbtools.tools.validation import Adapted
 
 _LAZY_COLLECTIONS = (collections.abc.Iterable, collections.abc.Collection)
 _COMMON_TYPES = (str, int, float, bool, list, dict, type(None), Any)
 _COMMON_GENERICS = (*annotations.UNIONS, list, dict)
-_SCALARS: dict[Any, tuple[core_schema.CoreSchema, Json]] = {
-    str: (core_schema.str_schema(), {"type": "string"}),
-    int: (core_schema.int_schema(), {"type": "integer"}),
-    float: (core_schema.float_schema(), {"type": "number"}),
-    bool: (core_schema.bool_schema(), {"type": "boolean"}),
-    Any: (core_schema.any_schema(), {}),
+_SCALARS: dict[Any, Adapted] = {
+    str: Adapted(scalars.TEXT, {"type": "string"}),
+    int: Adapted(scalars.INTEGER, {"type": "integer"}),
+    float: Adapted(scalars.FLOAT, {"type": "number"}),
+    bool: Adapted(scalars.BOOLEAN, {"type": "boolean"}),
+    Any: Adapted(ANYTHING, {}),
 }
 
 
@@ -65,8 +63,7 @@ def _is_common(annotation: Any) -> bool:
 def _build_common(annotation: Any, spelling: str) -> Adapted:
     """`spelling` is part of the cache's key, as unions and Literals are equal in any order."""
     if annotation in _SCALARS:
-        core, schema = _SCALARS[annotation]
-        return Adapted(SchemaValidator(core), schema)
+        return _SCALARS[annotation]
     return _build(annotation, {}, by_name=False)
 
 

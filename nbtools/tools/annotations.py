@@ -8,8 +8,6 @@ import typing
 from collections.abc import Iterable
 from typing import Annotated, Any, get_args, get_origin
 
-import typing_extensions
-
 UNIONS = (typing.Union, types.UnionType)
 """The origins of `Union[a, b]` and of `a | b`."""
 
@@ -44,20 +42,6 @@ def note(annotation: Any) -> str:
 
 def union_of(members: Iterable[Any]) -> Any:
     return functools.reduce(operator.or_, members)
-
-
-def classes(annotation: Any) -> tuple[type, ...]:
-    """The classes that a value of this annotation may have, ignoring their parameters."""
-    origin = get_origin(annotation)
-    if origin is Annotated:
-        return classes(get_args(annotation)[0])
-    if origin in UNIONS:
-        return tuple(kind for member in get_args(annotation) for kind in classes(member))
-    kind = origin or annotation
-    # A TypedDict is a class, but nothing is an instance of it.
-    if isinstance(kind, type) and not typing_extensions.is_typeddict(kind):
-        return (kind,)
-    return ()
 
 
 def fits(value: object, kinds: Iterable[Any]) -> bool:

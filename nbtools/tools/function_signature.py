@@ -15,9 +15,9 @@ from nbtools.errors import ConfigError
 from nbtools.record import Json
 from nbtools.tools import annotations, docstrings
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
+from nbtools.tools.docstrings import Docs
 from nbtools.tools.names import Names
 from nbtools.tools.parameter import ABSENT, Parameter
-from nbtools.tools.validation import problems_of
 from nbtools.util.text import one_line
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -36,12 +36,11 @@ class FunctionSignature:
     def __init__(self, fn: Callable[..., Any], name: str) -> None:
         sources = _offered_parameters(fn, name)
         docs = docstrings.read(_docstring(fn))
-        namespace = _namespace(fn)
         shared: Json = {}
         parameters = []
         for source in sources:
             try:
-                parameters.append(Parameter(source, namespace, docs, shared))
+                parameters.append(_parameter(fn, source, docs, shared))
             except Exception as error:
                 # Evaluating an annotation runs the user's code, which may raise anything.
                 raise _unusable_type(name, source.name, error) from None
@@ -61,8 +60,8 @@ class FunctionSignature:
             if name in arguments:
                 try:
                     value = parameter.convert(arguments[name], names)
-                except ValueError as error:
-                    problems += problems_of(error, name)
+                except InvalidArgumentsError as error:
+                    problems += [Problem((name, *path), words) for path, words in error.problems]
                     continue
             if value is ABSENT and parameter.required:
                 problems.append(Problem.missing(name))
@@ -75,6 +74,24 @@ class FunctionSignature:
     def _unknown(self, name: str) -> Problem:
         known = ", ".join(self._parameters) or "none"
         return Problem((name,), f"there is no such parameter (the tool takes: {known})")
+
+
+def _parameter(fn: Any, source: inspect.Parameter, docs: Docs, shared: Json) -> Parameter:
+    """A parameter whose annotation may use names that are imported only for type checkers."""
+    namespace = _namespace(fn)
+    while True:
+        try:
+            return Parameter(source, namespace, docs, shared)
+        except NameError as error:
+            if error.name is None or error.name in namespace:
+                raise
+            from nbtools.tools import checking_only
+
+            try:
+                found = checking_only.find(error, _filename(fn), namespace)
+            except checking_only.UnavailableError:
+                return Parameter(source.replace(annotation=ABSENT), namespace, docs, shared)
+            namespace = namespace | {error.name: found}
 
 
 def _add(bound: Bound, parameter: Parameter, value: object) -> None:
@@ -127,6 +144,12 @@ def _namespace(fn: Any) -> Json:
     """Where the names in a function's annotations are looked up."""
     original = inspect.unwrap(_inside_partials(fn))
     return getattr(original, "__globals__", annotations.module_namespace(original))
+
+
+def _filename(fn: Any) -> str:
+    """The file or the cell that defines a function."""
+    code = getattr(inspect.unwrap(_inside_partials(fn)), "__code__", None)
+    return str(code.co_filename if code else _namespace(fn).get("__file__", ""))
 
 
 def _unusable_type(tool: str, parameter: str, error: Exception) -> ConfigError:

@@ -2,16 +2,21 @@
 
 import contextlib
 import copy
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
 
 from nbtools.errors import ConfigError
 from nbtools.record import Json
 from nbtools.tools.binding import MOST_PROBLEMS, Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
 from nbtools.util.text import one_line
+
+if TYPE_CHECKING:
+    from nbtools.tools.reading import Shape
 
 # Where OpenAI, Anthropic and MCP keep the schema.
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -34,23 +39,27 @@ class JsonSignature:
         self._validator = _validator(self.name, self.full)
         self.schema = _without_root_combinators(self.full)
 
+    @functools.cached_property
+    def _shape(self) -> "Shape":
+        """A server may list a thousand tools, of which few are ever called."""
+        from nbtools.tools import json_shapes
+
+        return json_shapes.compile_arguments(self.full)
+
     def bind(self, arguments: Json, names: Names) -> Bound:
         """Raises InvalidArgumentsError."""
-        errors = itertools.islice(self._validator.iter_errors(arguments), MOST_PROBLEMS)
+        # Every chat imports this module, and most have no such tool.
+        from nbtools.tools import originals
+        from nbtools.tools.reading import Reading
+
+        reading = Reading(names)
+        values: Any = reading.read(self._shape, arguments)
+        errors = itertools.islice(self._validator.iter_errors(values), MOST_PROBLEMS)
         problems = [_problem(error) for error in errors]
         if problems:
             raise InvalidArgumentsError(problems)
-        # The function may change its arguments, and the record must keep what the model wrote.
-        values = copy.deepcopy(arguments)
-        for name, value in values.items():
-            if self._is_integer(name):
-                # JSON Schema counts 2.0 as an integer, but Python's `range` and indexes do not.
-                values[name] = int(value)
+        originals.restored(values, values, reading)
         return Bound(values, kwargs=values)
-
-    def _is_integer(self, name: str) -> bool:
-        member = self.schema["properties"].get(name)
-        return isinstance(member, dict) and member.get("type") == "integer"
 
 
 def _fields(definition: object) -> Mapping[str, Any]:
@@ -86,7 +95,11 @@ def _without_root_combinators(full: Json) -> Json:
 
 
 def _problem(error: Any) -> Problem:
-    return Problem(tuple(error.path), one_line(error.message, _MESSAGE_CHARACTERS))
+    message = error.message
+    if len(message) > _MESSAGE_CHARACTERS:
+        # The cause comes after the value, where it would be cut off.
+        message = message.replace(repr(error.instance), "this", 1)
+    return Problem(tuple(error.path), one_line(message, _MESSAGE_CHARACTERS))
 
 
 def _validator(name: str, schema: Json) -> Any:
@@ -108,7 +121,12 @@ def _validator(name: str, schema: Json) -> Any:
         with contextlib.suppress(re.error):
             yield from draft.VALIDATORS["pattern"](*arguments)
 
+    def check_multiple(validator: Any, step: Any, value: Any, parent: Json) -> Iterator[Any]:
+        # In binary, 19.99 is no multiple of 0.01.
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+            yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
     extend: Any = jsonschema.validators.extend
-    lenient_draft = extend(draft, {"pattern": check_pattern})
+    lenient_draft = extend(draft, {"pattern": check_pattern, "multipleOf": check_multiple})
     # The registry is empty because the default one would fetch a $ref that is a URL.
     return lenient_draft(schema, registry=referencing.Registry())

@@ -1,7 +1,8 @@
 """The objects that a call may take by name: mentioned variables and earlier results."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from nbtools.record import LOST, Call, Turn
@@ -9,7 +10,22 @@ from nbtools.record import LOST, Call, Turn
 SHORT_TEXT = 200
 """Up to this length, a mentioned string is simply read. A longer one is passed by its name."""
 
+VERBATIM = object()
+"""A parameter of the type `Annotated[str, VERBATIM]` gets its text, even if that is a name."""
+
 _NAMES_IN_A_MESSAGE = 30
+
+
+def spelled(name: str, value: object) -> str:
+    """A name as the model is to write it: in braces where the bare word could pass for text."""
+    if is_like_text(value) or isinstance(value, bytes | os.PathLike):
+        return "{{" + name + "}}"
+    return name
+
+
+def is_like_text(value: object) -> bool:
+    """Whether a value is one that a model could have written out in the place of its name."""
+    return isinstance(value, str | int | float | None)
 
 
 class ResultCounts:
@@ -33,11 +49,22 @@ class ResultCounts:
 
 
 class Names:
-    """The names that one turn's calls can use. `turns` ends with the running one."""
+    """The names that one turn's calls can use. `turns` ends with the running one.
 
-    def __init__(self, turns: Sequence[Turn], counts: ResultCounts) -> None:
+    `namespace` is the user's, in which a variable may have been bound anew since its mention.
+    """
+
+    spelled = staticmethod(spelled)
+
+    def __init__(
+        self,
+        turns: Sequence[Turn],
+        counts: ResultCounts,
+        namespace: Mapping[str, object] | None = None,
+    ) -> None:
         self._turns = turns
         self._counts = counts
+        self._namespace = namespace
         self.taken: dict[int, str] = {}
         """The names that the call being validated took, by the object's id."""
 
@@ -48,27 +75,45 @@ class Names:
             objects.update(turn.live.objects)
         return objects
 
-    def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._objects
+    @cached_property
+    def _mentions(self) -> dict[str, Turn]:
+        """The last turn that mentioned each variable."""
+        return {name: turn for turn in self._turns for name in turn.variables}
+
+    def find(self, text: str) -> str | None:
+        """The known name that a whole string spells, bare or in double braces."""
+        if text.startswith("{{") and text.endswith("}}"):
+            text = text[2:-2].strip()
+        return text if text in self._objects else None
 
     def is_variable(self, name: str) -> bool:
-        return any(name in turn.variables for turn in self._turns)
+        return name in self._mentions
 
     def peek(self, name: str) -> object:
         return self._objects[name]
 
-    def take(self, written: object) -> object:
-        """The object that a model named. Raises ValueError with words for the model."""
-        name = written.strip().strip("{}`").strip() if isinstance(written, str) else None
-        if name is None or name not in self._objects:
-            raise ValueError(
-                f"give the name of a mentioned variable or of an earlier result ({self._options()})"
-            )
+    def look_up(self, name: str) -> object:
+        """The object of a known name. Raises ValueError with words for the model."""
         value = self._objects[name]
         if value is LOST:
             raise ValueError(f"{name} was lost when the kernel restarted; {self._remedy(name)}")
-        self.taken[id(value)] = name
+        if self._is_rebound(name, value):
+            raise ValueError(
+                f"the variable {name} has been given another value since it was mentioned; "
+                + self._remedy(name)
+            )
         return value
+
+    def _is_rebound(self, name: str, value: object) -> bool:
+        """A variable that was deleted is not: there is no other object that could be meant."""
+        if self._namespace is None or name not in self._mentions:
+            return False
+        if name not in getattr(self._mentions[name].live, "followed", ()):
+            return False
+        current = self._namespace.get(name, value)
+        if isinstance(current, str) and isinstance(value, str):
+            return current != value
+        return current is not value
 
     def give(self, call: Call) -> str:
         """Name a call's value. A replayed call keeps the name that its saved successors use."""
@@ -79,10 +124,10 @@ class Names:
         self._objects[name] = call.value
         return name
 
-    def _options(self) -> str:
+    def options(self) -> str:
         if not self._objects:
-            return "there is none yet"
-        return "one of: " + ", ".join(list(self._objects)[-_NAMES_IN_A_MESSAGE:])
+            return "no variable was mentioned, and no result has a name yet"
+        return "the names are: " + ", ".join(list(self._objects)[-_NAMES_IN_A_MESSAGE:])
 
     def _remedy(self, name: str) -> str:
         if self.is_variable(name):

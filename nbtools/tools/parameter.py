@@ -5,26 +5,24 @@ pydantic `Field`, which holds the real default with constraints and a descriptio
 docstring may describe it, and hints at a type where there is no annotation.
 """
 
-import enum
 import inspect
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
-from pydantic_core import ValidationError
-
-from nbtools.record import LOST, Json
-from nbtools.tools import adapters, annotations, user_code
+from nbtools.record import Json
+from nbtools.tools import adapters, annotations, guesses, user_code
+from nbtools.tools.binding import InvalidArgumentsError
+from nbtools.tools.choices import shown
+from nbtools.tools.containers import as_parameter
 from nbtools.tools.docstrings import Docs
-from nbtools.tools.names import SHORT_TEXT, Names
+from nbtools.tools.names import VERBATIM, Names
+from nbtools.tools.reading import Reading, says_null
 from nbtools.tools.schema import tighten, with_default
 from nbtools.tools.validation import validate
+from nbtools.tools.wrappers import Guess
 from nbtools.util.imports import is_instance
 
 ABSENT = inspect.Parameter.empty
 """Stands for an annotation, a default or an argument that is not there."""
-
-# The types that a default or a docstring can suggest, and how a docstring spells them.
-_GUESSABLE = (str, int, float, bool, list, dict)
-_GUESSABLE_BY_SPELLING = {kind.__name__: kind for kind in _GUESSABLE}
 
 
 class Parameter:
@@ -40,41 +38,34 @@ class Parameter:
         """The pydantic Field that stands in the default's place, if one does."""
 
         annotation = annotations.evaluated(source.annotation, namespace)
+        self._verbatim = any(item is VERBATIM for item in annotations.metadata(annotation))
         description = annotations.note(annotation) or docs.parameters.get(self.name)
+        self._plain_type = _plain_type(annotation, self.field)
+        """An int, a bool or a str that has exactly this type needs no reading."""
         guess = None
         self.untyped = False
         if annotation is ABSENT:
-            guess = _guessed_type(source, docs)
+            guess = guesses.guessed_type(docs.types.get(self.name), source.default)
             self.untyped = guess is None
             annotation = Any
-        self._classes = _classes(guess or annotation)
 
         adapted = adapters.adapt(_with_field(annotation, self.field), namespace)
-        self._validator = adapted.validator
+        shape = as_parameter(adapted.shape)
+        schema = adapted.schema
         if guess:
             # The model is shown the guess, but is not held to it: the function may take more.
-            adapted = adapters.adapt(guess, namespace)
-        schema = tighten(adapted.schema, shared)
-        if description:
-            self._describe(schema, description, adapted.asks_for_a_name)
-        self.schema = with_default(self.name, schema, self._shown_default())
+            shape = Guess(guesses.shape_of(guess), has_default=not self.required)
+            schema = adapters.adapt(guess, namespace).schema
+        self._adapted = adapted if shape is adapted.shape else adapted._replace(shape=shape)
+        # The author's words replace a type's own, but not a Field's.
+        if description and not (self.field and self.field.description):
+            schema = schema | {"description": description}
+        default = self.field.default if self.field else self.default
+        self.schema = with_default(self.name, tighten(schema, shared), shown(default))
 
         self.runs_user_code = user_code.in_annotation(annotation)
         if self.field and user_code.in_field(self.field):
             self.runs_user_code = True
-
-    def _describe(self, schema: Json, description: str, asks_for_a_name: bool) -> None:
-        """Put the author's words in the schema. They replace a type's own, but not a Field's."""
-        if asks_for_a_name and "description" in schema:
-            schema["description"] = f"{description} {schema['description']}"
-        elif not (self.field and self.field.description):
-            schema["description"] = description
-
-    def _shown_default(self) -> object:
-        default = self.field.default if self.field else self.default
-        if isinstance(default, enum.Enum):
-            return default.value
-        return default
 
     @property
     def required(self) -> bool:
@@ -83,30 +74,20 @@ class Parameter:
         return self.default is ABSENT
 
     def convert(self, argument: object, names: Names) -> object:
-        """The value for an argument, or ABSENT if it counts as left out. Raises ValueError."""
-        if isinstance(argument, str) and argument in names and self._means_object(argument, names):
-            return names.take(argument)
+        """The value for an argument, or ABSENT if it counts as left out.
+
+        Raises InvalidArgumentsError.
+        """
+        if type(argument) is self._plain_type and not names.find(str(argument)):
+            return argument
+        reading = Reading(None if self._verbatim else names)
         try:
-            return validate(self._validator, argument, names)
-        except ValidationError:
+            return validate(self._adapted, argument, reading)
+        except InvalidArgumentsError:
             # Models send null for what they mean to leave out.
-            if argument is None and not self.required:
+            if says_null(argument) and not self.required:
                 return ABSENT
             raise
-
-    def _means_object(self, name: str, names: Names) -> bool:
-        """Whether a string that is also a name means the object, though it might be just text."""
-        value = names.peek(name)
-        if names.is_variable(name) and _is_read_whole(value):
-            # The model has seen this value, and would have written it out had it meant it.
-            return False
-        if self._classes is None:
-            return True
-        if value is LOST:
-            # Its type is unknown. Taking it tells the model that it was lost, which is right
-            # unless the parameter takes text and the name is an ordinary word of the user's.
-            return not (str in self._classes and names.is_variable(name))
-        return annotations.fits(value, self._classes)
 
 
 def _is_field(default: object) -> bool:
@@ -115,22 +96,10 @@ def _is_field(default: object) -> bool:
     return is_old_field or is_instance(default, "pydantic.fields", "FieldInfo")
 
 
-def _guessed_type(source: inspect.Parameter, docs: Docs) -> type | None:
-    """The type that the docstring or else the default suggests, if it is a simple one."""
-    if source.name in docs.types:
-        return _GUESSABLE_BY_SPELLING.get(docs.types[source.name])
-    if type(source.default) in _GUESSABLE:
-        return type(source.default)
-    if is_instance(source.default, "numpy", "bool_"):
-        return bool
+def _plain_type(annotation: Any, field: Any) -> type | None:
+    if field is None and annotation in (int, bool, str):
+        return cast(type, annotation)
     return None
-
-
-def _classes(annotation: Any) -> tuple[type, ...] | None:
-    """The classes of the objects that may be passed by name, or None if any will do."""
-    if annotation in (Any, object):
-        return None
-    return annotations.classes(annotation)
 
 
 def _with_field(annotation: Any, field: Any) -> Any:
@@ -139,11 +108,5 @@ def _with_field(annotation: Any, field: Any) -> Any:
         return annotation
     from pydantic import Field
 
-    return Annotated[(annotation, *field.metadata, Field(description=field.description))]
-
-
-def _is_read_whole(value: object) -> bool:
-    """Whether a mentioned variable is so small that the question holds all of it."""
-    if isinstance(value, str):
-        return len(value) <= SHORT_TEXT
-    return isinstance(value, int | float | None)
+    options = Field(description=field.description, discriminator=field.discriminator)
+    return Annotated[(annotation, *field.metadata, options)]

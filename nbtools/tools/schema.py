@@ -4,8 +4,8 @@ A schema is sent with every request, and providers understand different parts of
 titles go, rarer keywords become commoner ones, and definitions are written out where they are
 used. A definition stays a reference only if it is large or refers to itself.
 
-The result may allow more than pydantic's schema did. That is safe, since the arguments are checked
-by pydantic's validator and never by this schema.
+The result may allow more than pydantic's schema did. That is safe, since the arguments are never
+checked by this schema. What the keywords can no longer say is said in the description.
 """
 
 import json
@@ -15,6 +15,9 @@ from typing import Any
 from nbtools import keys
 from nbtools.record import Json
 
+NOTE = "nbtools-note"
+"""Holds words on what a type takes, which are added to whatever description it is given."""
+
 # A larger definition stays a reference, or shared ones could multiply without bound.
 _INLINED_CHARACTERS = 2000
 # A default beyond these is not shown. Longer text might be a key, or a URL with a password.
@@ -23,7 +26,7 @@ _DEFAULT_NUMBER_BOUND = 1e15
 
 _DROPPED = ("title", "$defs", "discriminator")
 _HOLD_A_SCHEMA = ("items", "additionalProperties", "propertyNames", "not")
-_HOLD_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_HOLD_SCHEMAS = ("anyOf", "oneOf", "allOf")
 _NULL = {"type": "null"}
 _NO_DEFAULT = object()
 
@@ -58,6 +61,8 @@ class _Tightener:
         for key, value in node.items():
             if key in _HOLD_A_SCHEMA:
                 node[key] = self.visit(value)
+            elif key == "prefixItems":
+                node[key] = list(map(self.visit, value))
             elif key in _HOLD_SCHEMAS:
                 node[key] = _distinct([self.visit(member) for member in value])
             elif key == "properties":
@@ -94,11 +99,21 @@ def _with_common_keywords(node: Json) -> Json:
         node["enum"] = [node.pop("const")]
     tuple_members = node.pop("prefixItems", None)
     if tuple_members:
-        node["items"] = _any_of(tuple_members)
+        node["items"] = _any_of(_distinct(tuple_members))
+        if "anyOf" in node["items"]:
+            node[NOTE] = f"In order: {', '.join(map(_kind, tuple_members))}."
+    if NOTE in node:
+        node["description"] = f"{node.get('description', '')} {node.pop(NOTE)}".lstrip()
     if len(node.get("anyOf", ())) == 1:
         (only,) = node.pop("anyOf")
         node = only | node
     return node
+
+
+def _kind(schema: Json) -> str:
+    if "anyOf" in schema:
+        return " or ".join(map(_kind, schema["anyOf"]))
+    return str(schema.get("format") or schema.get("type", "any"))
 
 
 def _any_of(members: list[Json]) -> Json:

@@ -1,7 +1,7 @@
 """Substitutes for the parts of an annotation that have no JSON form.
 
 A model cannot write a DataFrame, but it can write the name of one that the user mentioned or a
-tool returned. So `list[DataFrame]` is offered as a list of strings, and validation swaps each
+tool returned. So `list[DataFrame]` is offered as a list of strings, and reading swaps each
 name for its object. A type that only extends a plain one is built from the plain value instead.
 
 Both substitutes are `Annotated` metadata with pydantic's hooks for custom types.
@@ -14,11 +14,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args, get_origin
 
-from pydantic.json_schema import WithJsonSchema
 from pydantic_core import core_schema
 
 from nbtools.record import Json
 from nbtools.tools import annotations
+from nbtools.tools.core_shapes import SHAPE_KEY
+from nbtools.tools.schema import NOTE
+from nbtools.tools.wrappers import Instance
 
 _CONTAINERS = (list, tuple, dict, collections.abc.Sequence, collections.abc.Mapping)
 # pandas.Timestamp and numpy's scalars are built from the plain type that they extend.
@@ -38,21 +40,18 @@ class _ByName:
     kinds: tuple[Any, ...]
 
     def __get_pydantic_core_schema__(self, source: object, handler: object) -> Any:
-        return core_schema.with_info_plain_validator_function(self._take)
+        metadata = {SHAPE_KEY: Instance(self.kinds)}
+        return core_schema.no_info_plain_validator_function(self._checked, metadata=metadata)
 
     def __get_pydantic_json_schema__(self, schema: object, handler: object) -> Json:
-        description = f"The name of a {self._label} that the user mentioned or a tool returned."
-        return {"type": "string", "description": description}
+        label = Instance(self.kinds).label
+        note = f"The name of a {label} that the user mentioned or a tool returned."
+        return {"type": "string", NOTE: note}
 
-    @property
-    def _label(self) -> str:
-        return " or ".join(getattr(kind, "__name__", "value") for kind in self.kinds)
-
-    def _take(self, name: object, info: Any) -> object:
-        # The validation's context is the call's `Names`.
-        value = info.context.take(name)
+    def _checked(self, value: object) -> object:
+        """In a union, this keeps pydantic from giving this member the values of the others."""
         if not annotations.fits(value, self.kinds):
-            raise ValueError(f"{name} is a {type(value).__name__}, not a {self._label}")
+            raise ValueError(f"should be {Instance(self.kinds).expected}")
         return value
 
 
@@ -104,7 +103,6 @@ def _union(members: list[Any]) -> Any:
             others.append(member)
     if not kinds:
         return annotations.union_of(others)
-    # A name is also a string, so it must be tried before `str` is.
     return annotations.union_of([Annotated[Any, _ByName(tuple(kinds))], *others])
 
 
@@ -113,11 +111,3 @@ def _by_name(annotation: Any) -> _ByName | None:
     if metadata and isinstance(metadata[0], _ByName):
         return metadata[0]
     return None
-
-
-def asks_for_a_name(annotation: Any) -> bool:
-    """Whether the description in this annotation's schema is the one that asks for a name."""
-    if not _by_name(annotation):
-        return False
-    # The user may have replaced the whole schema.
-    return not any(isinstance(item, WithJsonSchema) for item in annotations.metadata(annotation))

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import types
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -9,7 +10,21 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from nbtools.record import Json
 from nbtools.tools import substitutes, typed_dicts
+from nbtools.tools.choices import shown
+from nbtools.tools.core_shapes import Compiler
+from nbtools.tools.schema import NOTE
 from nbtools.tools.validation import Adapted
+
+_DECIMAL_LIMITS = {
+    "gt": "Above {}.",
+    "ge": "At least {}.",
+    "lt": "Below {}.",
+    "le": "At most {}.",
+    "multiple_of": "A multiple of {}.",
+    "max_digits": "At most {} digits.",
+    "decimal_places": "At most {} decimal places.",
+}
+_KINDS_OF_KEY = {"int": "an integer", "float": "a number", "bool": "true or false"}
 
 
 class _SchemaGenerator(GenerateJsonSchema):
@@ -20,7 +35,34 @@ class _SchemaGenerator(GenerateJsonSchema):
 
     def decimal_schema(self, schema: Any) -> Json:
         """Ask for a string, since a JSON number would be rounded to a float on its way."""
-        return {"type": "string", "format": "decimal"}
+        limits = [
+            text.format(schema[key]) for key, text in _DECIMAL_LIMITS.items() if key in schema
+        ]
+        return _with_note({"type": "string", "format": "decimal"}, " ".join(limits))
+
+    def dict_schema(self, schema: Any) -> Json:
+        kind = _KINDS_OF_KEY.get(schema.get("keys_schema", {}).get("type"))
+        return _with_note(super().dict_schema(schema), f"Each key is {kind}." if kind else "")
+
+    def enum_schema(self, schema: Any) -> Json:
+        spellings = list(dict.fromkeys(map(shown, schema["members"])))
+        # pydantic would fail on values that are not JSON, so it is given the spellings instead.
+        members = [types.SimpleNamespace(value=spelling) for spelling in spellings]
+        return super().enum_schema(schema | {"members": members})
+
+    def literal_schema(self, schema: Any) -> Json:
+        return super().literal_schema(schema | {"expected": list(map(shown, schema["expected"]))})
+
+    def encode_default(self, dft: Any) -> Any:
+        return super().encode_default(shown(dft))
+
+    def field_is_present(self, field: Any) -> bool:
+        """A dataclass takes no value for a field with `init=False`."""
+        return bool(field.get("init", True)) and super().field_is_present(field)
+
+
+def _with_note(schema: Json, note: str) -> Json:
+    return schema | {NOTE: note} if note else schema
 
 
 def build(annotation: Any, namespace: dict[str, Any], by_name: bool) -> Adapted:
@@ -41,7 +83,11 @@ def _build(annotation: Any, namespace: dict[str, Any]) -> Adapted:
         # Some field's annotation is a string that pydantic could not look up by itself.
         adapter.rebuild(_types_namespace=namespace)
     schema = adapter.json_schema(schema_generator=_SchemaGenerator)
-    return Adapted(adapter.validator, schema, substitutes.asks_for_a_name(annotation))
+    compiler = Compiler()
+    shape = compiler.shape(adapter.core_schema, {})
+    # In a union, pydantic may settle on another class than the shape did, and drop keys for it.
+    extra = None if compiler.allows_extra_keys else "forbid"
+    return Adapted(shape, schema, adapter.validator, extra, compiler.needs_json)
 
 
 def _has_json_form(annotation: Any, namespace: dict[str, Any]) -> bool:

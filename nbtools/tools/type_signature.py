@@ -7,8 +7,9 @@ from nbtools.record import Json
 from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
+from nbtools.tools.reading import Reading
 from nbtools.tools.schema import tighten
-from nbtools.tools.validation import Adapted, problems_of, validate
+from nbtools.tools.validation import Adapted, validate
 from nbtools.util.text import one_line
 
 # A tool's arguments are always an object, so a list or a number goes under this key.
@@ -19,10 +20,9 @@ class TypeSignature:
     """Arguments that together are one value of a type, which the function gets by position."""
 
     def __init__(self, kind: Any) -> None:
-        adapted = _adapt(kind)
-        self._validator = adapted.validator
+        self._adapted = _adapt(kind)
         shared: Json = {}
-        schema = tighten(adapted.schema, shared)
+        schema = tighten(self._adapted.schema, shared)
         self.description: str = schema.pop("description", "")
         self.untyped: list[str] = []
         self.runs_user_code = user_code.in_annotation(kind)
@@ -36,18 +36,18 @@ class TypeSignature:
 
     def bind(self, arguments: Json, names: Names) -> Bound:
         """Raises InvalidArgumentsError."""
-        written = self._unwrapped(arguments)
-        try:
-            value = validate(self._validator, written, names)
-        except ValueError as error:
-            raise InvalidArgumentsError(problems_of(error)) from None
+        value = validate(self._adapted, self._unwrapped(arguments), Reading(names))
         return Bound({}, args=[value])
 
     def _unwrapped(self, arguments: Json) -> Any:
         if not self._wrapped:
             return arguments
+        words = f"there is no such key (the only key is {_WRAPPER_KEY})"
+        problems = [Problem((key,), words) for key in arguments if key != _WRAPPER_KEY]
         if _WRAPPER_KEY not in arguments:
-            raise InvalidArgumentsError([Problem.missing(_WRAPPER_KEY)])
+            problems.append(Problem.missing(_WRAPPER_KEY))
+        if problems:
+            raise InvalidArgumentsError(problems)
         return arguments[_WRAPPER_KEY]
 
 

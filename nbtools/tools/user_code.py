@@ -14,6 +14,7 @@ import pathlib
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from nbtools.tools import annotations
+from nbtools.tools.names import VERBATIM
 from nbtools.util.imports import is_instance
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
@@ -70,7 +71,7 @@ def in_field(field: Any) -> bool:
 
 def _in_metadata(item: object) -> bool:
     """Judge one of the items that follow the type in `Annotated`."""
-    if isinstance(item, str):
+    if isinstance(item, str) or item is VERBATIM:
         return False
     if is_instance(item, "pydantic.fields", "FieldInfo"):
         return in_field(item)

@@ -111,9 +111,9 @@ def test_enums(run):
     def temp(u: Unit, days: Literal[1, 7] = 1):
         return u.name
 
-    assert tool(temp).schema["properties"]["u"] == {"type": "integer", "enum": [1, 2]}
-    assert run(temp, {"u": 2}).value == "F"
-    assert "1 or 2" in run(temp, {"u": 3}).content
+    assert tool(temp).schema["properties"]["u"] == {"type": "string", "enum": ["C", "F"]}
+    assert run(temp, {"u": "F"}).value == run(temp, {"u": 2}).value == "F"
+    assert '"C" or "F"' in run(temp, {"u": 3}).content
 
 
 @dataclass
@@ -351,7 +351,7 @@ def test_from_schema(run, definition):
     made = Tool.from_schema(definition, lambda *, n: "ab" * n)
     assert made.schema == SCHEMA
     assert run(made, {"n": 2.0}).value == "abab"
-    assert "not of type 'integer'" in run(made, {"n": "x"}).content
+    assert "should be an integer" in run(made, {"n": "x"}).content
 
 
 @pytest.mark.parametrize(
@@ -388,7 +388,7 @@ def test_names_where_text_might_be_meant(run):
 
     frame = pd.DataFrame({"sales": [1]})
     assert run(
-        count, {"text": "essay", "column": "sales"}, essay="a" * 9000, sales=frame
+        count, {"text": "{{essay}}", "column": "sales"}, essay="a" * 9000, sales=frame
     ).value == (9000, "sales")
 
 
