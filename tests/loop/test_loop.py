@@ -89,7 +89,7 @@ def test_mistakes_go_back_to_the_model(chat, provider, protocol):
     turn = chat(calls, "Sorry.").ask("?")
     assert [c.status for c in turn.calls] == ["invalid", "invalid", "invalid", "error", "ok"]
     results = provider.requests[1].results
-    assert "'celsius' or 'fahrenheit'" in results[1]
+    assert '"celsius" or "fahrenheit"' in results[1]
     assert "get_weather, get_time" in results[2]
     assert results[3] == "KeyError: 'Atlantis'"
     assert "raise KeyError(city)" in turn.calls[3].traceback
