@@ -17,7 +17,7 @@ from nbtools.results import describe
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.settings import Settings
-from nbtools.tools.names import ResultCounts
+from nbtools.tools.names import ResultCounts, spelled
 from nbtools.tools.tool import Tool, answer_tool
 from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
 
@@ -181,9 +181,10 @@ def _variable(name: str, value: object, limit: int) -> Variable:
             f"The variable {name} cannot be shown to the model ({reason}). "
             "Mention a plainer form of it, or give its type a @formatter."
         ) from None
-    text = f"{name}: {described.text}"
+    shown_name = spelled(str(name), value)
+    text = f"{shown_name}: {described.text}"
     if described.cut:
-        text += f"\n[A tool can take the whole of this by its name, {name}.]"
+        text += f"\n[A tool can take the whole of this by its name, {shown_name}.]"
     if described.figures or described.images:
         text += "\n[To see the picture, have a tool return it.]"
     return Variable(str(name), text, described.cut)

@@ -118,5 +118,5 @@ class TurnRun:
     def _runner(self, caller: Caller) -> Runner:
         plan = self._plan
         equipment = Equipment(plan.tools, plan.user.approve, plan.max_result, plan.user.detours)
-        names = Names([*self.history, self.turn], plan.counts)
+        names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)

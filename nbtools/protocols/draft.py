@@ -110,7 +110,7 @@ class Draft(ABC):
 
     def feed_body(self, body: str) -> None:
         """Take a reply that is one JSON document."""
-        document = jsontext.parse(body.strip().removesuffix("data: [DONE]"))
+        document = jsontext.parse_reply(body.strip().removesuffix("data: [DONE]"))
         if not isinstance(document, dict) or _is_error(document):
             raise failures.inside_reply(document)
         self.read_whole(document)

@@ -1,12 +1,16 @@
 """JSON as servers write it and read it."""
 
 import json
+import re
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 MAX_DEPTH = 200
 """The parser's own limit on nesting."""
+
+
+_ARGUMENTS_AS_OBJECT = re.compile(r'(?:input|arguments)"\s*:\s*\{\s*"')
 
 
 class TooDeepError(ValueError):
@@ -31,6 +35,38 @@ def parse(text: str) -> Any:
         return json.loads(text)
     except RecursionError:
         raise TooDeepError from None
+
+
+class _Numeral(float):
+    """A float that remembers how it was written."""
+
+    text: str
+
+
+def _numeral(text: str) -> _Numeral:
+    number = _Numeral(text)
+    number.text = text
+    return number
+
+
+def parse_reply(text: str) -> Any:
+    """As `parse`. Where arguments come as an object, their numbers keep the model's own digits."""
+    value = parse(text)
+    if _ARGUMENTS_AS_OBJECT.search(text):
+        return json.loads(text, parse_float=_numeral)
+    return value
+
+
+def write_arguments(value: object) -> str:
+    """Compact JSON, in which each number from `parse_reply` is as it was written."""
+    if isinstance(value, _Numeral):
+        return value.text
+    if isinstance(value, list):
+        return "[" + ",".join(map(write_arguments, value)) + "]"
+    if isinstance(value, dict):
+        members = [f"{write(key).decode()}:{write_arguments(item)}" for key, item in value.items()]
+        return "{" + ",".join(members) + "}"
+    return write(value).decode()
 
 
 def write(value: object) -> bytes:

@@ -194,4 +194,4 @@ def as_text(arguments: object) -> str:
         return arguments
     if arguments is None:
         return ""
-    return jsontext.write(arguments).decode()
+    return jsontext.write_arguments(arguments)

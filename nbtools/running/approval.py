@@ -6,10 +6,8 @@ from typing import Any
 
 from nbtools.record import Call
 from nbtools.record.call_results import CallResult
-from nbtools.results import frames
 from nbtools.running.caller import Caller
 from nbtools.stopping.token import CancelToken
-from nbtools.util.imports import is_instance
 from nbtools.util.text import clip, count, one_line
 
 Approve = Callable[[Call], Any]
@@ -41,16 +39,21 @@ def with_names(value: Any, taken: Mapping[int, str]) -> Any:
     return value
 
 
-def _type_and_size(value: object) -> str:
+def _type_and_size(value: Any) -> str:
     kind = type(value).__name__
     if isinstance(value, str):
         return f"{kind}, {count(len(value), 'character')}"
     if isinstance(value, bytes | list | tuple | dict | set | frozenset):
         return f"{kind}, {count(len(value), 'item')}"
-    if frames.is_table(value) or is_instance(value, "numpy", "ndarray"):
-        shape: tuple[int, ...] = value.shape  # type: ignore[attr-defined]
-        return f"{kind}, {' × '.join(f'{side:,}' for side in shape)}"
+    # The class is asked first, since reading an attribute of any object could do anything.
+    shape = value.shape if hasattr(type(value), "shape") else None
+    if isinstance(shape, tuple) and shape:
+        return f"{kind}, {' × '.join(map(_with_commas, shape))}"
     return kind
+
+
+def _with_commas(side: object) -> str:
+    return f"{side:,}" if isinstance(side, int) else "?"
 
 
 def ask(approve: Approve, call: Call, caller: Caller, token: CancelToken) -> object:

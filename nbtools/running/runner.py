@@ -23,7 +23,7 @@ from nbtools.running.job import Job, ValidCall
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
-from nbtools.tools.names import Names
+from nbtools.tools.names import Names, spelled
 from nbtools.tools.tool import Tool
 from nbtools.util.text import clip, one_line
 from nbtools.util.threads import spawn
@@ -142,6 +142,7 @@ class Runner:
             self._overlapping.wait()
         if tool.confirm and not self._is_approved(call, bound):
             return None
+        self._names.hand_over()
         return ValidCall(call, tool, bound, alone, tool.max_result or self._equipment.max_result)
 
     def _bind(self, call: Call, tool: Tool) -> Bound:
@@ -149,7 +150,8 @@ class Runner:
             return validation.bind(call, tool, self._names)
 
         self._names.taken = {}
-        if tool.signature.runs_user_code:
+        # Checking an object that is taken by name reads it, which may need the caller's thread.
+        if tool.signature.runs_user_code or not self._names.is_empty:
             return self._caller.call_user(bind, self._token)
         return bind()
 
@@ -185,10 +187,12 @@ class Runner:
             after = _NOT_READ_TO_ITS_END
         elif outcome and outcome.described.cut:
             ref = self._names.give(call)
-            after = f"\n[A tool can take the whole of this by its name, {ref}.]"
+            after = (
+                f"\n[A tool can take the whole of this by its name, {spelled(ref, call.value)}.]"
+            )
         elif outcome and outcome.described.partial:
             ref = self._names.give(call)
-            before = f"{ref}: "
+            before = f"{spelled(ref, call.value)}: "
         if self._count_repeats(call) >= _REPEATS_BEFORE_A_NOTE:
             after += _REPEATED
         # A replayed call comes with the name that it once had, which it may no longer need.

@@ -1,8 +1,9 @@
 """The objects that a call may take by name: mentioned variables and earlier results."""
 
+import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from nbtools.record import LOST, Call, Turn
@@ -28,11 +29,20 @@ def is_like_text(value: object) -> bool:
     return isinstance(value, str | int | float | None)
 
 
+def _is_read_only_once(value: object) -> bool:
+    """A file can be rewound, and a cursor that holds no rows is there to run queries on."""
+    if not isinstance(value, Iterator) or isinstance(value, io.IOBase):
+        return False
+    return getattr(value, "description", "") is not None
+
+
 class ResultCounts:
     """How many results each tool has had named. It outlives turns, so no name is used twice."""
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
+        self.used_up: set[tuple[str, str]] = set()
+        """The iterators that a call has had, each as the id of its turn and its name."""
 
     def next_name(self, tool: str) -> str:
         stem = re.sub(r"\W", "_", tool)
@@ -53,8 +63,6 @@ class Names:
 
     `namespace` is the user's, in which a variable may have been bound anew since its mention.
     """
-
-    spelled = staticmethod(spelled)
 
     def __init__(
         self,
@@ -102,13 +110,32 @@ class Names:
                 f"the variable {name} has been given another value since it was mentioned; "
                 + self._remedy(name)
             )
+        if self._mention_of(name) in self._counts.used_up:
+            raise ValueError(
+                f"{name} can be read only once, and an earlier call has had it; "
+                "ask the user to make a list of it"
+            )
         return value
+
+    def hand_over(self) -> None:
+        """Note that the call which was just validated is going to run."""
+        for name in self.taken.values():
+            if _is_read_only_once(self._objects[name]):
+                self._counts.used_up.add(self._mention_of(name))
+
+    def _mention_of(self, name: str) -> tuple[str, str]:
+        turn = self._mentions.get(name)
+        return (turn.id if turn else "", name)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._objects
 
     def _is_rebound(self, name: str, value: object) -> bool:
         """A variable that was deleted is not: there is no other object that could be meant."""
         if self._namespace is None or name not in self._mentions:
             return False
-        if name not in getattr(self._mentions[name].live, "followed", ()):
+        if name not in self._mentions[name].live.followed:
             return False
         current = self._namespace.get(name, value)
         if isinstance(current, str) and isinstance(value, str):

@@ -255,3 +255,12 @@ def test_an_object_as_a_set_of_tools(kernel, provider):
     stock, hours = kernel.ok("%%ask\n?").turn.calls
     assert (1900 < len(stock.content) < 2100, hours.content) == (True, "10")
     assert "0 tools left" in kernel.ok("%tools remove shop").text
+
+
+def test_a_variable_that_was_bound_anew_is_not_used(kernel, provider):
+    kernel.ok("%%tools\nrows = [1, 2]\ndef total(rows: list): return sum(rows)")
+    provider.add("Hi.", *[call("total", rows="rows"), "Done."] * 2)
+    kernel.ok("%%ask\nLook at {{rows}}")
+    kernel.ok("rows = [10, 20]")
+    assert "mention it again" in kernel.ok("%%ask\nTotal?").text
+    assert kernel.ok("%%ask\nTotal of {{rows}}?").turn.calls[0].content == "30"

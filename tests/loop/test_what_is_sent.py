@@ -122,3 +122,35 @@ def test_approval_shows_all_that_the_model_wrote_and_the_size_of_what_it_named(m
         "send(mails=[Mail(to='ana', urgent=False)] "
         '[from [{"to": "ana", "body": "密码\\u200b is 7"}]], rows=orders (list, 5,000 items), copies=1)'
     ]
+
+
+def test_digits_survive_a_server_that_sends_arguments_as_an_object(make):
+    def pay(amount: decimal.Decimal, code: str):
+        return amount, code
+
+    block = '{"type":"tool_use","id":"a","name":"pay","input":{"amount":12345678901234567.89,"code":1.50}}'
+    reply = Raw(f'{{"content":[{block}],"stop_reason":"tool_use"}}')
+    turn = make(reply, "ok", tools=[pay], protocol="messages").ask("?")
+    assert turn.calls[0].value == (decimal.Decimal("12345678901234567.89"), "1.50")
+
+
+def test_a_mentioned_generator_is_not_handed_out_empty(make):
+    def total(rows):
+        return sum(rows)
+
+    chat = make(
+        call("total", rows="numbers"), "ok", call("total", rows="numbers"), "ok", tools=[total]
+    )
+    assert chat.ask("?", variables={"numbers": iter(range(5))}).calls[0].value == 10
+    assert "only once" in chat.ask("Again?").calls[0].content
+
+
+def test_a_text_is_shown_under_the_name_that_takes_it(make, provider):
+    def occurrences(text: str, word: str):
+        return text.count(word)
+
+    chat = make(
+        call("occurrences", text="{{contract}}", word="contract"), "ok", tools=[occurrences]
+    )
+    turn = chat.ask("?", variables={"contract": "this contract " * 5000})
+    assert turn.calls[0].value == 5000 and "\n\n{{contract}}: this" in provider.requests[0].question

@@ -145,11 +145,7 @@ def test_a_verbatim_parameter_is_never_resolved(names):
 def test_a_variable_that_was_bound_anew_is_refused():
     old, new = [1], [2]
     turn = turn_with({"followed": old, "deleted": old, "passed": old})
-    if not hasattr(turn.live, "followed"):
-        vars(turn)["live"] = collections.namedtuple("Live", "objects followed")(
-            turn.live.objects, set()
-        )
-    turn.live.followed.update({"followed", "deleted"})
+    turn.live.followed = frozenset({"followed", "deleted"})
     namespace = {"followed": new, "passed": new}
     names = Names([turn], ResultCounts(), namespace)
     with pytest.raises(InvalidCallError, match="mention it again"):
