@@ -16,7 +16,7 @@ from typing import Any
 
 from nbtools.results import records
 from nbtools.results.described import Described
-from nbtools.results.encoder import Encoder, Manner
+from nbtools.results.encoder import Encoder, Manner, as_json
 from nbtools.results.formatters import formatter_for
 from nbtools.util.imports import is_instance
 from nbtools.util.text import clip
@@ -70,7 +70,7 @@ class Writer:
         described = Described()
         encoded = Encoder(described, self.width, Manner.IN_A_CELL).encode(value, depth=1)
         self.cut |= described.cut
-        text = json.dumps(encoded, ensure_ascii=False)
+        text = as_json(encoded)
         if len(text) > self.width:
             # A count of characters would be wrong, as the encoder may have left some out already.
             self.cut = True
@@ -129,7 +129,7 @@ def _can_go_bare(text: str) -> bool:
 
 def _quoted(text: str) -> str:
     """Text in quotes, with an escape for each character that cannot be seen for what it is."""
-    quoted = json.dumps(text, ensure_ascii=False)
+    quoted = as_json(text)
     if quoted.isprintable() and unicodedata.is_normalized("NFC", quoted):
         return quoted
     return "".join(map(_visible, quoted))

@@ -19,7 +19,7 @@ from typing import Any
 
 from nbtools.results import records
 from nbtools.results.described import LIMIT, Content, Described, TooLong
-from nbtools.results.encoder import Encoder, Manner
+from nbtools.results.encoder import Encoder, Manner, as_json
 from nbtools.results.formatters import formatter, formatter_for
 from nbtools.results.iterators import MOST_ITEMS, Unfinished, drained
 from nbtools.util.text import clip, count, one_line
@@ -103,7 +103,7 @@ def _write_unfinished(iterator: Unfinished, described: Described, limit: int) ->
 def _write_json(value: Any, described: Described, limit: int) -> None:
     encoded = _encoded(value, described, limit)
     # A lone string, such as a table's text, reads better without quotes and escapes.
-    text = encoded if isinstance(encoded, str) else json.dumps(encoded, ensure_ascii=False)
+    text = encoded if isinstance(encoded, str) else as_json(encoded)
     if len(text) > limit:
         described.cut = True
     type_name = type(value).__name__

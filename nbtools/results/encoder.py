@@ -138,12 +138,12 @@ class Encoder:
         if len(text) > limit:
             self._cut()
         clipped = clip(text, limit)
-        escaped = len(_as_json(clipped))
+        escaped = len(as_json(clipped))
         if escaped > limit + _BRACKETS_COST and self._manner is Manner.SHARING:
             # Line breaks and quotes take more room in JSON than in the text.
             self._cut()
             clipped = clip(text, max(len(clipped) * limit // escaped, _LEAST_TEXT // 2))
-            escaped = len(_as_json(clipped))
+            escaped = len(as_json(clipped))
         self._budget -= escaped + _SEPARATOR_COST
         return clipped
 
@@ -177,7 +177,7 @@ class Encoder:
         if caption.cut:
             self._cut()
         # A caption was made to fit, and cutting it again would break its rows.
-        self._budget -= len(_as_json(caption.text)) + _SEPARATOR_COST
+        self._budget -= len(as_json(caption.text)) + _SEPARATOR_COST
         return caption.text
 
     def _mapping(self, fields: Mapping[Any, Any], depth: int) -> dict[str, Any]:
@@ -221,7 +221,7 @@ class Encoder:
         return encoded
 
 
-_as_json = json.JSONEncoder(ensure_ascii=False).encode
+as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _key_text(key: Any, fields: Mapping[Any, Any]) -> str:

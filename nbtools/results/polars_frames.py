@@ -101,9 +101,8 @@ def _add_levels(profile: Profile, series: Any) -> None:
 def _counts(piece: Any) -> dict[Any, int]:
     if len(piece) < _FEW_TEXTS:
         return Counter(piece.to_list())
-    # Both come in the order of first appearance. `value_counts` is several times slower.
-    levels = piece.gather(piece.arg_unique().sort()).to_list()
-    return dict(zip(levels, piece.unique_counts().to_list(), strict=True))
+    # The counts are a column named "count", which the series' own name must not clash with.
+    return dict(piece.alias("level").value_counts().iter_rows())
 
 
 def _values(series: Any) -> list[Any]:
