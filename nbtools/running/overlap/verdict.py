@@ -1,0 +1,191 @@
+"""The rule for overlap: a tool must write nothing, and read nothing that another tool can write.
+
+The second half matters under `map`. There a call that runs alone keeps out only the other calls
+that run alone, so a reader in another row could see a list, a file or a variable half changed.
+
+| A tool reads | It runs alone if an offered tool |
+|---|---|
+| A container, an instance, a client, the environment | can change that object |
+| A global number or text | can assign it, and is no barrier |
+| Files | runs code that is not known to be safe, and is no barrier |
+
+A tool is a barrier outside `map`, unless it is marked parallel or has an executor.
+
+Data is looked at once for each `Overlap`, since only the offered tools run during its life and what
+they can change counts as changed already. Variables are checked again before every call.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
+
+from nbtools.record import Alone
+from nbtools.running.overlap import objects
+from nbtools.tools.binding import Bound
+from nbtools.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from nbtools.running.overlap.classes import Layer
+    from nbtools.running.overlap.findings import Findings
+
+Kinds = frozenset[type]
+
+_NO_KINDS: Kinds = frozenset()
+_lasting: weakref.WeakKeyDictionary[Tool, dict[Kinds, Findings]] = weakref.WeakKeyDictionary()
+"""The findings that depend on no data, and so can serve later turns."""
+
+
+class _Writers:
+    """The name of a tool that can write each thing, among some of the offered tools."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[Hashable, str] = {}
+        self.of_files = ""
+
+    def add(self, keys: Iterable[Hashable], tool: Tool) -> None:
+        for key in keys:
+            self.by_key.setdefault(key, tool.name)
+
+    def of(self, keys: Iterable[Hashable]) -> str:
+        for key in self.by_key.keys() & keys:
+            return self.by_key[key]
+        return self.by_key.get(objects.EVERYTHING, "")
+
+
+class Overlap:
+    """Says which calls may overlap, for one turn or one `map`. Threads may share it."""
+
+    def __init__(
+        self, tools: Iterable[Tool], named: Iterable[object] = (), in_map: bool = False
+    ) -> None:
+        """`named` are the user's objects that a call may take by name."""
+        self._tools = list(tools)
+        self._named = named
+        self._in_map = in_map
+        self._lock = threading.Lock()
+        self._layers: dict[int, Layer] = {}
+        self._findings: dict[tuple[Tool, Kinds], Findings] = {}
+        self._verdicts: dict[tuple[Tool, Kinds], tuple[Findings, Alone | None]] = {}
+        self._writers: dict[bool, _Writers] = {}
+
+    def for_map(self) -> Overlap:
+        """The same tools, judged for rows that run side by side."""
+        return Overlap(self._tools, self._named, in_map=True)
+
+    def why_alone(self, tool: Tool, bound: Bound, by_name: list[str]) -> Alone | None:
+        """Why this call must run alone, or None if it may overlap.
+
+        `by_name` lists the user's objects that the call takes, which others could take as well.
+        """
+        if _is_decided(tool):
+            return _as_marked(tool)
+        if by_name:
+            return Alone("shared", f"it takes {by_name[0]}")
+        given = [*bound.args, *bound.kwargs.values()]
+        if objects.SCALARS.issuperset(map(type, given)):
+            return self._verdict(tool, _NO_KINDS)
+
+        from nbtools.running.overlap import analysis, classes
+
+        try:
+            return self._verdict(tool, analysis.kinds_among(given))
+        except classes.TooFarError:
+            return Alone("shared", "its arguments are too large to check")
+
+    def why_alone_always(self, tool: Tool) -> Alone | None:
+        """The verdict for a call whose arguments are as declared, and none of them a name."""
+        if _is_decided(tool):
+            return _as_marked(tool)
+        return self._verdict(tool, _declared_kinds(tool))
+
+    def _verdict(self, tool: Tool, kinds: Kinds) -> Alone | None:
+        known = self._verdicts.get((tool, kinds))
+        if known is not None and known[0].are_current():
+            return known[1]
+        with self._lock:
+            findings = self._current_findings(tool, kinds)
+            reason = findings.obstacle or self._conflict(findings)
+            verdict = Alone("shared", reason) if reason else None
+            self._verdicts[tool, kinds] = (findings, verdict)
+        return verdict
+
+    def _current_findings(self, tool: Tool, kinds: Kinds) -> Findings:
+        from nbtools.running.overlap import analysis
+
+        earlier = self._findings.get((tool, kinds)) or _lasting.get(tool, {}).get(kinds)
+        if earlier is not None and earlier.are_current():
+            return earlier
+        if (tool, kinds) in self._findings:
+            # A variable was bound anew, so the other tools may have changed as well.
+            self._writers = {}
+        findings = self._findings[tool, kinds] = analysis.analyse(tool, kinds, self._layers)
+        if findings.is_lasting:
+            _lasting.setdefault(tool, {})[kinds] = findings
+        return findings
+
+    def _conflict(self, findings: Findings) -> str:
+        """Other tools are looked at only if this one reads something that they could change."""
+        for keys, name in findings.reads.items():
+            if writer := self._writers_among(barriers=True).of(keys):
+                return f"it reads {name}, which {writer} can change"
+        if not (findings.variables or findings.reads_files):
+            return ""
+        writers = self._writers_among(barriers=self._in_map)
+        for key, name in findings.variables.items():
+            if writer := writers.of([key]):
+                return f"it reads {name}, which {writer} can change"
+        if findings.reads_files and writers.of_files:
+            return f"it reads files, which {writers.of_files} may write"
+        return ""
+
+    def _writers_among(self, barriers: bool) -> _Writers:
+        """Without `barriers`, only the tools that overlap whatever they do are counted."""
+        if barriers not in self._writers:
+            tools = [tool for tool in self._tools if barriers or _always_overlaps(tool)]
+            self._writers[barriers] = self._find_writers(tools)
+        return self._writers[barriers]
+
+    def _find_writers(self, tools: list[Tool]) -> _Writers:
+        writers = _Writers()
+        returned: set[Hashable] = set()
+        changes_arguments = None
+        for tool in tools:
+            if tool.remote:
+                # A server shares nothing with us but files. If it may overlap, it only reads.
+                if not tool.parallel:
+                    writers.of_files = tool.name
+                continue
+            findings = self._current_findings(tool, _declared_kinds(tool))
+            writers.add(findings.writes, tool)
+            returned |= findings.returns
+            if findings.unchecked:
+                writers.of_files = tool.name
+            if findings.changes_arguments:
+                changes_arguments = tool
+        if changes_arguments is not None:
+            # The model could pass it a mentioned variable or an earlier result, by name.
+            writers.add(returned | objects.keys_within_reach(self._named), changes_arguments)
+        return writers
+
+
+def _declared_kinds(tool: Tool) -> Kinds:
+    from nbtools.running.overlap import analysis
+
+    return analysis.declared_kinds(tool)
+
+
+def _is_decided(tool: Tool) -> bool:
+    return tool.parallel is not None or tool.executor is not None
+
+
+def _always_overlaps(tool: Tool) -> bool:
+    return _is_decided(tool) and tool.parallel is not False
+
+
+def _as_marked(tool: Tool) -> Alone | None:
+    if tool.parallel is False:
+        return Alone("marked", "it is marked serial")
+    return None
