@@ -46,7 +46,10 @@ class Workers(Task[None]):
         _check_concurrency(concurrency)
         self._batch = batch
         self._plan = dataclasses.replace(
-            plan, throttle=Throttle(concurrency), kept_reply_bytes=_KEPT_REPLY_BYTES
+            plan,
+            overlap=plan.overlap.for_map(),
+            throttle=Throttle(concurrency),
+            kept_reply_bytes=_KEPT_REPLY_BYTES,
         )
         self._show = show
         self._chat = new_id()

@@ -16,6 +16,7 @@ from nbtools.record.events import Listener
 from nbtools.results import describe
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
+from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
 from nbtools.tools.names import ResultCounts
 from nbtools.tools.tool import Tool, answer_tool
@@ -59,6 +60,7 @@ class Plan:
     """What the model is told of `objects`."""
     user: User
     counts: ResultCounts
+    overlap: Overlap
     listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
@@ -98,7 +100,8 @@ def make_plan(
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     variables = [_variable(name, value) for name, value in objects.items()]
-    return Plan(model, settings, setup, offered, choice, objects, variables, user, counts)
+    overlap = Overlap(tools, objects.values())
+    return Plan(model, settings, setup, offered, choice, objects, variables, user, counts, overlap)
 
 
 def wire_choice(written: str, tools: Sequence[Tool], structured: bool) -> str:

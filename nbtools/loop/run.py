@@ -112,6 +112,6 @@ class TurnRun:
 
     def _runner(self, caller: Caller) -> Runner:
         plan = self._plan
-        equipment = Equipment(plan.tools, plan.user.approve, plan.user.detours)
+        equipment = Equipment(plan.tools, plan.overlap, plan.user.approve, plan.user.detours)
         names = Names([*self.history, self.turn], plan.counts)
         return Runner(equipment, names, self._recorder, caller)

@@ -16,11 +16,12 @@ from nbtools.record import UNFINISHED, Alone, Call, Reply
 from nbtools.record.call_results import CallResult
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveCall
-from nbtools.running import approval, capture, overlap, validation
+from nbtools.running import approval, capture, validation
 from nbtools.running.approval import Approve, Named
 from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
 from nbtools.running.outcome import Outcome
+from nbtools.running.overlap import Overlap
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
@@ -44,6 +45,7 @@ class Equipment:
     """What the calls of a turn are run with."""
 
     tools: Sequence[Tool]
+    overlap: Overlap
     approve: Approve
     detours: Sequence[capture.Detour] = ()
     """How the front end's displays are captured, beside prints."""
@@ -151,10 +153,7 @@ class Runner:
         return bind()
 
     def _why_alone(self, tool: Tool, bound: Bound) -> Alone | None:
-        reason = overlap.why_alone(tool, bound, list(self._names.taken.values()))
-        if not reason:
-            return None
-        return Alone("marked" if tool.parallel is False else "shared", reason)
+        return self._equipment.overlap.why_alone(tool, bound, list(self._names.taken.values()))
 
     def _is_approved(self, call: Call, bound: Bound) -> bool:
         validated = dict(bound.values)
