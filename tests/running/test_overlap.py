@@ -1,6 +1,7 @@
 """Which calls overlap, what the others are promised, and how a call is stopped."""
 
 import asyncio
+import dataclasses
 import decimal
 import itertools
 import logging
@@ -13,102 +14,9 @@ import types
 import duckdb
 import pytest
 
-from nbtools import tool
-from nbtools.running import overlap
+from nbtools import formatter, tool
+from nbtools.results import formatters
 from nbtools.testing import call
-from nbtools.tools.names import Names, ResultCounts
-
-PRELUDE = """
-import asyncio, datetime, enum, functools, json, math, os, random, re, time, urllib.parse
-import httpx, requests
-from dataclasses import dataclass
-from pathlib import Path
-from time import sleep
-from requests import post
-from pydantic import BaseModel
-from nbtools import ToolError
-RATE, NAMES, TABLE, LOG, CLIENT = 1.5, ("a", ("b",)), {"a": 1}, [], object()
-WORD, add = re.compile("a"), LOG.append
-class Unit(enum.Enum):
-    C = 1
-@dataclass
-class Point:
-    x: int
-    def double(self): return self.x * 2
-class Order(BaseModel):
-    n: int
-class Counter:
-    seen = []
-@dataclass
-class Logged:
-    x: int
-    def __post_init__(self): LOG.append(self.x)
-def pure(n): return n if n < 1 else pure(n - 1)
-def impure(): LOG.append(1)
-def logged(fn):
-    @functools.wraps(fn)
-    def wrapper(): LOG.append(1); return fn()
-    return wrapper
-"""
-SAFE = [
-    "def f(): time.sleep(0); sleep(0); print(RATE, NAMES); return [math.sqrt(n) for n in range(3)]",
-    "def f(): return json.dumps({'at': datetime.datetime.now().isoformat()}), WORD.match('a')",
-    "def f(): d = {}; d['a'] = pure(3); raise ToolError(urllib.parse.quote(str(d)))",
-    "def f():\n  import time\n  try: time.sleep(0)\n  except ValueError: pass",
-    "async def f(): await asyncio.sleep(0)",
-    "def f(): return httpx.get('u').json(), requests.get('u').text",
-    "async def f():\n  async with httpx.AsyncClient() as c: return await c.get('u')",
-    "def f(): return Point(1).double(), Unit.C, Order(n=1)",
-    "def f(p: Point = None, o: Order = None, u: Unit = Unit.C): return p",
-    "f = functools.partial(pure, 2)",
-]
-ALONE = {
-    "def f(): return TABLE['a']": "TABLE",
-    "def f(): global RATE; RATE += 1": "RATE",
-    "def f(): return [impure() for _ in 'a']": "LOG, through impure",
-    "def f(): add(1)": "add",
-    "def f(): return open('x').read()": "open",
-    "def f(): return random.random()": "random",
-    "def f(): os.remove('x')": "os",
-    "def f(): import sqlite3": "sqlite3",
-    "def f(): return json.codecs.open('x')": "json",
-    "def f(): httpx.post('u')": "post",
-    "def f(): post('u')": "post",
-    "def f(): requests.Session().delete('u')": "delete",
-    "def f(): getattr(httpx, 'post')('u')": "getattr",
-    "def f(): import httpx; httpx.request('POST', 'u')": "request",
-    "async def f(): await asyncio.create_subprocess_shell('x')": "create_subprocess_shell",
-    "def f(): Counter.seen.append(1)": "Counter",
-    "def f(): Logged(1)": "LOG",
-    "def f(): f.n = 1": "attribute n",
-    "def f(): pure.__globals__['LOG'].append(1)": "__globals__",
-    "def f(seen=[]): seen.append(1)": "default",
-    "def f(path: Path = None): path.write_text('')": "path",
-    "def make():\n  n = 0\n  def f():\n    nonlocal n; n += 1\n  return f\nf = make()": "changes n",
-    "@logged\ndef f(): pass": "LOG",
-    "@functools.cache\ndef f(): pass": "not a plain function",
-    "f = Point(1).double": "method",
-}
-
-
-def why_alone(source, monkeypatch):
-    module = types.ModuleType("notebook")
-    monkeypatch.setitem(sys.modules, "notebook", module)
-    exec(PRELUDE + source, vars(module))
-    made = tool(module.f)
-    given = {"p": {"x": 1}, "o": {"n": 1}, "path": "x"}
-    arguments = {name: given[name] for name in made.schema["properties"] if name in given}
-    return overlap.why_alone(made, made.signature.bind(arguments, Names([], ResultCounts())), [])
-
-
-@pytest.mark.parametrize("source", SAFE)
-def test_safe_tools_may_overlap(source, monkeypatch):
-    assert why_alone(source, monkeypatch) == ""
-
-
-@pytest.mark.parametrize("source", ALONE)
-def test_anything_else_runs_alone_and_says_why(source, monkeypatch):
-    assert ALONE[source] in why_alone(source, monkeypatch)
 
 
 @pytest.fixture(params=["ask", "ask_async", "map"])
@@ -249,3 +157,60 @@ def test_a_time_out_reaches_into_sqlite(ask):
     assert ask([call("forever")], tool(forever, timeout=0.1))[0].status == "timeout"
     assert con.execute("select 1").fetchone() == (1,)
     con.close()
+
+
+def test_what_a_tool_builds_and_a_formatter_reads_go_as_in_a_plain_loop(ask, monkeypatch):
+    monkeypatch.setattr(formatters, "_formatters", {})
+    numbers = itertools.count()
+    con = sqlite3.connect(":memory:")
+
+    @dataclasses.dataclass
+    class Ticket:
+        id: int = dataclasses.field(default_factory=lambda: next(numbers))
+
+    @dataclasses.dataclass
+    class Row:
+        n: int
+
+    formatter(Row)(lambda row: con.execute("select ? * 2", [row.n]).fetchone()[0])
+
+    def ticket(seconds: float):
+        time.sleep(seconds)
+        return Ticket().id
+
+    def row(n: int):
+        return Row(n)
+
+    tickets = [call("ticket", seconds=s) for s in (0.06, 0.03, 0)]
+    calls = ask([*tickets, call("row", n=4), call("row", n=5)], ticket, row)
+    assert [c.content for c in calls] == ["0", "1", "2", "row_1: 8", "row_2: 10"]
+    con.close()
+
+
+@pytest.mark.parametrize("store", ["dict", "file", "global"])
+def test_no_row_of_a_map_sees_another_rows_change_half_done(make, tmp_path, store):
+    path = tmp_path / "state"
+    path.write_text("whole")
+    state = {"is": "whole"}
+    word = "whole"
+
+    def write():
+        nonlocal word
+        for word in ("half", "whole"):
+            state["is"] = word
+            path.write_text(word)
+            time.sleep(0.02)
+
+    readers = {
+        "dict": lambda: state["is"],
+        "file": lambda: path.read_text(),
+        "global": lambda: word,
+    }
+    both = [call("write"), call("read"), call("read")]
+    chat = make(
+        *[lambda request: "ok" if request.results else both] * 12,
+        tools=[write, tool(readers[store], "read")],
+    )
+    reads = [c for turn in chat.map(["?"] * 6) for c in turn.calls if c.name == "read"]
+    assert [c.value for c in reads] == ["whole"] * 12
+    assert "write" in reads[0].alone.reason
