@@ -93,14 +93,14 @@ def _add_server(shell: Any, chat: Chat, line: str) -> None:
     from nbtools.notebook import mcp_command
 
     connected = mcp_command.connect(shell, chat, line)
-    tool_table.show(shell, connected.tools, connected.notes)
+    tool_table.show(shell, connected.tools, connected.notes, offered=chat.tools)
 
 
 def _list(shell: Any, chat: Chat) -> None:
     notes = chat.tools.notes()
     if len(chat.tools) == 0:
         notes.append("No tools yet. Define some in a %%tools cell, or use %tools add NAME.")
-    tool_table.show(shell, chat.tools, notes)
+    tool_table.show(shell, chat.tools, notes, offered=chat.tools)
 
 
 def _print_schemas(chat: Chat, names: list[str], protocol_name: str | None) -> None:
@@ -142,7 +142,7 @@ def _add(
         notes += server.notes[seen:]
     if options.confirm is None:
         notes += _approval_kept(added)
-    tool_table.show(shell, added, notes + problems)
+    tool_table.show(shell, added, notes + problems, offered=chat.tools)
 
 
 def _served_tools(chat: Chat) -> dict[str, Tool]:
