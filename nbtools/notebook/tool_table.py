@@ -3,25 +3,49 @@
 from collections.abc import Iterable
 from typing import Any
 
+from nbtools.record import Alone
+from nbtools.running.overlap import Overlap
 from nbtools.tools.tool import Tool
 from nbtools.util.text import one_line
 from nbtools.view.tables import table
 
+_HOW_TO_OVERLAP = (
+    "A tool that runs alone takes one call at a time. "
+    "If its calls are safe side by side, add it with --parallel."
+)
 
-def show(shell: Any, tools: Iterable[Tool], notes: list[str]) -> None:
-    """Display a row for each tool, with the notes below them."""
-    rows = [_row(tool) for tool in tools]
+
+def show(shell: Any, tools: Iterable[Tool], notes: list[str], offered: Iterable[Tool]) -> None:
+    """Display a row for each tool, with the notes below them.
+
+    Whether a tool overlaps depends on all that are `offered`.
+    """
+    overlap = Overlap(offered)
+    verdicts = [(tool, overlap.why_alone_always(tool)) for tool in tools]
+    rows = [_row(tool, alone) for tool, alone in verdicts]
+    if any(alone and alone.cause != "marked" for _, alone in verdicts):
+        notes = [*notes, _HOW_TO_OVERLAP]
     shell.display_pub.publish(table(rows, notes, code=True))
 
 
-def _row(tool: Tool) -> list[str]:
+def _row(tool: Tool, alone: Alone | None) -> list[str]:
     first_paragraph = tool.signature.description.partition("\n\n")[0]
     return [
         one_line(_call_form(tool), 70),
         one_line(first_paragraph, 80),
         ", ".join(_flags(tool)),
+        _overlap(tool, alone),
         _hints(tool),
     ]
+
+
+def _overlap(tool: Tool, alone: Alone | None) -> str:
+    if tool.parallel is not None:
+        # The flag says it already.
+        return ""
+    if alone is None:
+        return "overlaps"
+    return one_line(f"runs alone: {alone.reason}", 100)
 
 
 def _call_form(tool: Tool) -> str:
