@@ -27,7 +27,7 @@ def display_detours() -> list[Detour]:
     detours = [Detour(publisher, "publish", _publish), Detour(publisher, "clear_output", _clear)]
     # In a terminal, Plotly would open a browser.
     if kernel():
-        detours.append(Detour(outcome.screen, "show", _show))
+        detours.append(Detour(outcome.canvas, "show", _show))
     return detours
 
 

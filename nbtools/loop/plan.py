@@ -16,6 +16,7 @@ from nbtools.record.events import Listener
 from nbtools.results import describe
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
+from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
 from nbtools.tools.names import ResultCounts, spelled
 from nbtools.tools.tool import Tool, answer_tool
@@ -68,6 +69,7 @@ class Plan:
     """The characters that the model gets of a variable, or of a tool with no limit of its own."""
     user: User
     counts: ResultCounts
+    overlap: Overlap
     listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
@@ -119,6 +121,7 @@ def make_plan(
         max_result=max_result,
         user=user,
         counts=counts,
+        overlap=Overlap(tools, objects.values()),
     )
 
 

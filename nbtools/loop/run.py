@@ -117,6 +117,8 @@ class TurnRun:
 
     def _runner(self, caller: Caller) -> Runner:
         plan = self._plan
-        equipment = Equipment(plan.tools, plan.user.approve, plan.max_result, plan.user.detours)
+        equipment = Equipment(
+            plan.tools, plan.overlap, plan.user.approve, plan.max_result, plan.user.detours
+        )
         names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)

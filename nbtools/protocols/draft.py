@@ -78,7 +78,7 @@ class Draft(ABC):
                 self._feed_plain_text(data, name)
                 return
         try:
-            event = jsontext.parse(data)
+            event = jsontext.parse_reply(data)
         except jsontext.TooDeepError:
             raise
         except ValueError:

@@ -36,14 +36,14 @@ class Outcome:
     """The value's own rich form, for the user."""
 
 
-class Screen:
+class Canvas:
     """Where a chart that was returned is drawn. A front end that can draw takes over `show`."""
 
     def show(self, chart: Any) -> None:
         """With no front end, there is nowhere to draw."""
 
 
-screen = Screen()
+canvas = Canvas()
 
 
 def of_value(value: Any, left_open: list[Any], sink: Sink, limit: int = describe.LIMIT) -> Outcome:
@@ -110,7 +110,7 @@ def _of_something(value: Any, sink: Sink, limit: int) -> Described:
     described = describe.describe(value, limit * 2 // 3 if others else limit)
     for chart in described.charts[:MOST_DISPLAYS]:
         if not _is_among(chart, shown):
-            screen.show(chart)
+            canvas.show(chart)
     others = [chart for chart in others if not _is_among(chart, described.charts)]
     _append(described, others, limit)
     return described

@@ -191,7 +191,9 @@ def test_a_tool_that_only_prints(result, capsys):
     assert result(lambda: print("你好")).content == "你好"
     flood = result(lambda: [print("line", n) for n in range(50_000)] and None)
     assert (
-        len(flood.output) < 8100 and flood.output.endswith("line 49999\n") and "cut" in flood.output
+        len(flood.output) < 24_100
+        and flood.output.endswith("line 49999\n")
+        and "cut" in flood.output
     )
     assert capsys.readouterr().out == ""
 

@@ -149,7 +149,7 @@ def test_a_key_is_not_dropped_because_another_object_hides_its_name():
 
 
 def test_printed_text_is_untouched():
-    sink = Sink()
+    sink = Sink(24_000)
     sink.printed.write("   fault <main at 0x7ffe12> \n")
     assert outcome.of_value(None, [], sink).described.text == "   fault <main at 0x7ffe12> "
     assert describe(OSError("fault at 0x7ffe12")).text == "fault at 0x7ffe12"
