@@ -17,6 +17,8 @@ class Tally:
         self._failed = 0
         self._tokens = 0
         self._scripted = False
+        self._held_up: dict[str, str] = {}
+        """Each tool that nbtools chose to run alone, with the reason."""
         self._began = time.monotonic()
         self._lock = threading.Lock()
 
@@ -29,6 +31,9 @@ class Tally:
                 self._failed += 1
             if any(round.scripted for round in turn.rounds):
                 self._scripted = True
+            for call in turn.calls:
+                if call.alone and call.alone.cause != "marked":
+                    self._held_up.setdefault(call.name, call.alone.reason)
 
     def __str__(self) -> str:
         progress = f"{self.done:,} of {self.total:,}"
@@ -38,4 +43,7 @@ class Tally:
         if self._scripted:
             facts.append("scripted, not a model")
         facts.append(f"{time.monotonic() - self._began:.1f} s")
+        with self._lock:
+            for name, reason in self._held_up.items():
+                facts.append(f"{name} runs alone: {reason}")
         return " · ".join(facts)

@@ -154,3 +154,14 @@ def test_a_text_is_shown_under_the_name_that_takes_it(make, provider):
     )
     turn = chat.ask("?", variables={"contract": "this contract " * 5000})
     assert turn.calls[0].value == 5000 and "\n\n{{contract}}: this" in provider.requests[0].question
+
+
+def test_digits_survive_a_stream_that_sends_arguments_as_an_object(make):
+    def pay(amount: decimal.Decimal):
+        return amount
+
+    function = '{"name":"pay","arguments":{"amount":12345678901234567.89}}'
+    delta = f'{{"tool_calls":[{{"index":0,"id":"a","function":{function}}}]}}'
+    event = f'{{"choices":[{{"delta":{delta},"finish_reason":"tool_calls"}}]}}'
+    turn = make(Raw(f"data: {event}\n\ndata: [DONE]\n\n"), "ok", tools=[pay]).ask("?")
+    assert turn.calls[0].value == decimal.Decimal("12345678901234567.89")
