@@ -42,7 +42,7 @@ def test_drawing_needs_no_kernel_and_plain_rows_need_no_width_tables():
 import sys
 from nbtools.record import Round, Text, Turn, Usage
 from nbtools.view import bundle, glimpse, patches, tables
-assert "1 → 2" in bundle(Turn([Text("?")], rounds=[Round(usage=Usage(1, 2))]))["text/plain"]
+assert "1 → 2" in bundle(Turn([Text("?")], rounds=[Round(usage=Usage(1, 2), stop="end")]))["text/plain"]
 print({"nbtools.frontend", "nbtools.notebook", "IPython", "wcwidth"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
