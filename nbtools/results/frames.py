@@ -17,6 +17,10 @@ class Column(abc.ABC):
     is_numeric = False
     """Its values are numbers or times in a plain array, which are quick to go through."""
 
+    def holds_objects(self) -> bool:
+        """Whether it has Python objects other than text, which are slow to go through."""
+        return False
+
     @abc.abstractmethod
     def values(self, rows: slice) -> list[Any]:
         """Some of its values, for a `cells.Writer`."""

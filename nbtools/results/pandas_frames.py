@@ -15,6 +15,8 @@ from nbtools.util.imports import is_instance
 _NUMERIC_KINDS = ("i", "u", "f", "m", "M")
 # Fewer texts than this are counted sooner than pandas can begin.
 _FEW_TEXTS = 2000
+# How many values, spread over a column, tell what kind of objects it holds.
+_GLANCE_ROWS = 200
 
 
 def frame_of(table: Any) -> Frame:
@@ -73,6 +75,12 @@ class _Column(Column):
     def _take(self, rows: Any) -> Any:
         return self._array[rows]
 
+    def holds_objects(self) -> bool:
+        if self.dtype != "object":
+            return False
+        step = max(1, self._rows // _GLANCE_ROWS)
+        return not _is_text(sys.modules["numpy"].asarray(self._take(slice(None, None, step))))
+
     def values(self, rows: slice) -> list[Any]:
         return self._plain(list(self._take(rows)))
 
@@ -127,7 +135,7 @@ def _add(profile: Profile, piece: Any) -> None:
     profile.rows += len(piece)
     if is_instance(piece, "pandas", "Categorical"):
         _add_categories(profile, piece)
-    elif _holds_objects(piece):
+    elif _is_kept_by_python(piece):
         _add_objects(profile, sys.modules["numpy"].asarray(piece), piece.dtype.name == "object")
     elif piece.dtype.kind in _NUMERIC_KINDS or _is_ordered(piece):
         _add_ordered(profile, piece)
@@ -137,7 +145,7 @@ def _add(profile: Profile, piece: Any) -> None:
         profile.nulls += int(piece.isna().sum())
 
 
-def _holds_objects(piece: Any) -> bool:
+def _is_kept_by_python(piece: Any) -> bool:
     """Whether the values are Python objects, as text is unless Arrow stores it."""
     return piece.dtype.name == "object" or getattr(piece.dtype, "storage", None) == "python"
 
@@ -189,10 +197,14 @@ def _add_native_levels(profile: Profile, piece: Any) -> None:
     profile.add_levels(dict(zip(counts.index.tolist(), counts.tolist(), strict=True)))
 
 
+def _is_text(values: Any) -> bool:
+    return bool(sys.modules["pandas"].api.types.infer_dtype(values, skipna=True) == "string")
+
+
 def _add_objects(profile: Profile, values: Any, any_type: bool) -> None:
     pandas = sys.modules["pandas"]
     # pandas would count 1 as True, and takes quadratic time to count lists or dicts.
-    if any_type and pandas.api.types.infer_dtype(values, skipna=True) != "string":
+    if any_type and not _is_text(values):
         present = values[~pandas.isna(values)].tolist()
         profile.nulls += len(values) - len(present)
         profile.add_objects(present)

@@ -9,7 +9,9 @@ from nbtools.results.profiles import Profile
 from nbtools.util.text import count, one_line
 
 EXACT_CELLS = 5_000_000
-"""The profile of a table with no more cells than this is exact."""
+"""The profile of a table with no more cells than this is exact, but for the next limit."""
+EXACT_OBJECTS = 2_500_000
+"""How many Python objects other than text are read in full. Each costs several times as much."""
 EXACT_NUMBERS = 15_000_000
 """In a larger table, numbers and times are still read in full, if there are no more than this."""
 MOST_PROFILES = 500
@@ -89,7 +91,7 @@ class _Survey:
         self._total = len(frame.index) + frame.width
         self._profiles: dict[Column, Profile] = {}
         self._heading = "Profile of all rows"
-        sampled = _too_slow(frame, columns)
+        sampled = _too_many_cells(frame, columns) | _too_many_objects(frame, columns)
         sample = None
         if sampled:
             sample = _sample(frame.rows, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(sampled)))
@@ -136,7 +138,15 @@ class _Survey:
         return f"[… {note}, {with_gaps or 'none'} with gaps]"
 
 
-def _too_slow(frame: Frame, columns: list[Column]) -> set[Column]:
+def _too_many_objects(frame: Frame, columns: list[Column]) -> set[Column]:
+    """The columns of Python objects that get only a sample, once the first have had their share."""
+    if frame.rows * len(columns) <= EXACT_OBJECTS:
+        return set()
+    slow = [column for column in columns if column.holds_objects()]
+    return set(slow[EXACT_OBJECTS // frame.rows :])
+
+
+def _too_many_cells(frame: Frame, columns: list[Column]) -> set[Column]:
     """The columns that get only a sample. The size decides, and never a clock, for replay."""
     if frame.rows * len(columns) <= EXACT_CELLS:
         return set()

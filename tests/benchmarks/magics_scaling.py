@@ -151,6 +151,12 @@ _PROFILED = {
     "text with few levels": f"pandas.Series({_WORDS}, dtype=object)",
     "text with few levels, in polars": f"polars.Series({_WORDS}.tolist())",
     "text that is all different": "pandas.Series([f'订单{i}' for i in range(n)], dtype=object)",
+    "Decimals, in two columns": (
+        "pandas.DataFrame(dict.fromkeys('ab', [decimal.Decimal(i) for i in range(n // 2)]))"
+    ),
+    "mixed Python types, in two columns": (
+        "pandas.DataFrame(dict.fromkeys('ab', [1, 'x', None, 2.5] * (n // 8)))"
+    ),
     "a category": f"pandas.Series({_WORDS}, dtype='category')",
     "times in a MultiIndex": (
         f"pandas.Series(1.0, pandas.MultiIndex.from_product([{_TIMES}, list('abcde')]))"
@@ -162,7 +168,7 @@ _PROFILED = {
 def profiles(bench):
     sizes = 500_000, 5_000_000
     kernel = bench.kernel(
-        "import numpy, pandas, polars", "%%tools\ndef fetch(n: int):\n    return data[n]"
+        "import decimal, numpy, pandas, polars", "%%tools\ndef fetch(n: int):\n    return data[n]"
     )
     for label, make in _PROFILED.items():
         kernel.ok(f"data = {{n: {make} for n in {sizes}}}")

@@ -302,3 +302,12 @@ for value in ({f"w{n}" for n in range(9000)}, {object(): 1, frozenset("abc"): 2}
         for seed in ("1", "2")
     }
     assert len(outputs) == 1
+
+
+def test_python_objects_past_their_own_limit_are_sampled_and_say_so():
+    days = pd.Series([datetime.date(2031, 5, 6), None] * 650_000, dtype=object)
+    cities = pd.Series(["上海", "北京"] * 650_000, dtype=object)
+    text = describe(pd.DataFrame({"ordered": days, "shipped": days, "city": cities})).text
+    assert "650,000 null (50%)" in line_of(text, "ordered")
+    assert "in the sample" in line_of(text, "shipped")
+    assert "上海 (650,000)" in line_of(text, "city")
