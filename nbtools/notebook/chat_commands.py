@@ -6,14 +6,13 @@ from typing import Any
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.loop.plan import Options
-from nbtools.notebook import cells, lines, mentions
+from nbtools.notebook import cells, history_commands, lines, mentions
 from nbtools.notebook.session import AskCell, Session
 from nbtools.record import Turn
 from nbtools.toolbox.variables import look_up
 from nbtools.tools.tool import Tool
-from nbtools.util.text import count, one_line
+from nbtools.util.text import one_line
 from nbtools.util.words import split_names
-from nbtools.view import bundle
 from nbtools.view.tables import table
 
 _MOST_LISTED_TURNS = 20
@@ -23,9 +22,9 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
     """Run %chat: apply its flags, then show the settings or the turn that was asked for."""
     _check_chat_options(options)
     _configure(session.chat, options)
-    notes = _change_history(shell, session, options)
+    notes = history_commands.change(shell, session, options)
     if options.show is not None:
-        shell.display_pub.publish(bundle(_numbered_turn(session, options.show)))
+        history_commands.show(shell, session, options.show)
         return
 
     running_model = ""
@@ -62,55 +61,6 @@ def _configure(chat: Chat, options: Namespace) -> None:
     )
     if options.system is not None:
         chat.system = options.system
-
-
-def _change_history(shell: Any, session: Session, options: Namespace) -> list[str]:
-    """Apply the flags that forget, resume or replay turns, and return notes for the user."""
-    notes = []
-    if options.reset:
-        session.reset()
-        notes.append("The turns are forgotten; the settings and the tools stay.")
-    if options.no_replay:
-        session.recording = None
-    if options.resume is not None:
-        notes += _resume(shell, session, options.resume)
-    if options.replay is not None:
-        notes += _replay(shell, session, options.replay, options.live)
-    return notes
-
-
-def _resume(shell: Any, session: Session, path: str) -> list[str]:
-    from nbtools.notebook import ipynb
-
-    notebook = ipynb.read(ipynb.find(path, shell.user_ns, "--resume"))
-    turns, notes = notebook.chain()
-    session.recording = None
-    session.resume(turns, notebook.cells)
-    return [f"Resumed {count(len(turns), 'turn')} from {notebook.path.name}.", *notes]
-
-
-def _replay(shell: Any, session: Session, path: str, live: bool) -> list[str]:
-    from nbtools.models.replay import Recording
-    from nbtools.notebook import ipynb
-
-    notebook = ipynb.read(ipynb.find(path, shell.user_ns, "--replay"))
-    session.reset()
-    session.recording = Recording(notebook.cells, live)
-    found = f"{count(len(notebook.cells), 'saved turn')} in {notebook.path.name}"
-    return [f"Replies come from the {found}; tools run for real.", *notebook.problems]
-
-
-def _numbered_turn(session: Session, number: int) -> Turn:
-    """The turn for --show. Numbers count from 1, or from the end if they are negative."""
-    if number == lines.LAST_TURN and session.last:
-        # This one may have failed, and so be missing from the chat.
-        return session.last
-    turns = session.chat.turns
-    if number == 0 or abs(number) > len(turns):
-        raise ConfigError(f"The chat has {count(len(turns), 'turn')}; they count from 1.")
-    if number > 0:
-        return turns[number - 1]
-    return turns[number]
 
 
 def _start_model(session: Session) -> str:
