@@ -1,0 +1,186 @@
+"""The cells of a saved notebook, with their records. nbtools never writes to an .ipynb file."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nbtools.errors import ConfigError, RecordError
+from nbtools.notebook import lines, slips
+from nbtools.notebook.history.order import FRESH_START, Entry
+from nbtools.record import Json, Turn, files, saved
+from nbtools.util.text import one_line
+
+SHOWN_FOR = "shown_for"
+"""In a record that `%chat --show` wrote, the id of the cell that asked, or empty for none."""
+HANDLE = "handle"
+"""In a record that was written under VS Code, the number by which that knew the cell."""
+
+_MAGIC_LINE = re.compile(r"^[ \t]*%%?(ask|chat)\b(.*)", re.MULTILINE)
+
+
+@dataclass(eq=False)
+class SavedCell:
+    """A code cell in a file."""
+
+    index: int
+    """Its place among all the notebook's cells, from 0."""
+    source: str
+    id: str | None = None
+    colab_id: str | None = None
+    has_output: bool = False
+    records: list[Any] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
+    """Those of its records that could be read, once `SavedNotebook.load` has been called."""
+
+    @property
+    def key(self) -> str:
+        """Tells it from the other cells, also in a file that is too old to have ids."""
+        return self.id or self.colab_id or f"cell {self.index + 1}"
+
+    @property
+    def place(self) -> str:
+        """Words that let the user find it."""
+        return f"cell {self.index + 1} ({one_line(without_magic_line(self.source), 40)})"
+
+    @property
+    def is_question(self) -> bool:
+        return bool(self._lines_of("ask"))
+
+    @property
+    def entries(self) -> list[Entry]:
+        """What it left in the conversation. A cell that never ran left nothing."""
+        starts_afresh = self._says("ask", "--new") or self._is_reset
+        if starts_afresh and self.has_output:
+            return [FRESH_START, *self.turns]
+        return list(self.turns)
+
+    @property
+    def starts_replay(self) -> bool:
+        return self._says("chat", "--replay")
+
+    @property
+    def _is_reset(self) -> bool:
+        return self._says("chat", "--reset") and not self._says("chat", "--resume")
+
+    def _says(self, magic: str, flag: str) -> bool:
+        return any(flag in _flags(line) for line in self._lines_of(magic))
+
+    def _lines_of(self, magic: str) -> list[str]:
+        """What follows each use of a magic."""
+        code = slips.mended(self.source)
+        if code.startswith("%%") and not code.startswith("%%tools"):
+            # The rest is a question, or the text of some other magic, and is no code.
+            code = code.partition("\n")[0]
+        return [line for name, line in _MAGIC_LINE.findall(code) if name == magic]
+
+
+def _flags(line: str) -> list[str]:
+    try:
+        return lines.split(line)
+    except ConfigError:
+        return []
+
+
+def without_magic_line(source: str) -> str:
+    """A cell's text, which for an %%ask cell is its question."""
+    code = slips.mended(source).strip()
+    if code.startswith("%%ask"):
+        return code.partition("\n")[2]
+    return code
+
+
+@dataclass
+class SavedNotebook:
+    """The code cells of one file."""
+
+    path: Path
+    cells: list[SavedCell]
+    problems: list[str] = field(default_factory=list)
+    """A sentence for each record that could not be read."""
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [turn for cell in self.cells for turn in cell.turns]
+
+    def load(self) -> None:
+        """Make turns of the records. One that is damaged costs no other."""
+        for cell in self.cells:
+            for record in cell.records:
+                try:
+                    cell.turns.append(saved.load(record))
+                except RecordError as error:
+                    self.problems.append(f"In {cell.place} of {self.path.name}, {error}.")
+
+    def without_turns(self) -> RecordError:
+        """The error for a notebook in which no turn was found."""
+        if self.problems:
+            return RecordError(self.problems[-1])
+        name = self.path.name
+        return RecordError(f"{name} has no saved turns. Run its %%ask cells and save it first.")
+
+
+def read(path: Path) -> SavedNotebook:
+    """A notebook with its turns."""
+    notebook = skim(path)
+    notebook.load()
+    return notebook
+
+
+def skim(path: Path) -> SavedNotebook:
+    """A notebook whose records are not read yet."""
+    content: Any = files.read_json(path)
+    try:
+        # The records are checked one by one, so the whole file need not be valid.
+        numbered = enumerate(content["cells"])
+        cells = [_cell(index, cell) for index, cell in numbered if cell["cell_type"] == "code"]
+    except (AttributeError, KeyError, TypeError):
+        raise RecordError(f"{path} is not a notebook of format 4.") from None
+    _drop_repeated_ids(cells)
+    _return_shown_records(cells)
+    return SavedNotebook(path, cells)
+
+
+def _cell(index: int, cell: Json) -> SavedCell:
+    outputs = cell.get("outputs") or []
+    bundles = [output.get("data") or {} for output in outputs]
+    return SavedCell(
+        index,
+        # The source is saved as one text or as a list of lines, and joining suits both.
+        "".join(cell.get("source", "")),
+        id=_text(cell.get("id")),
+        colab_id=_text((cell.get("metadata") or {}).get("id")),
+        has_output=bool(outputs),
+        records=[bundle[saved.MIME] for bundle in bundles if saved.MIME in bundle],
+    )
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _drop_repeated_ids(cells: list[SavedCell]) -> None:
+    """Joining two files by hand can repeat an id. Only its first cell keeps it."""
+    taken = set()
+    for cell in cells:
+        if cell.key in taken:
+            cell.id = cell.colab_id = None
+        taken.add(cell.key)
+
+
+def _return_shown_records(cells: list[SavedCell]) -> None:
+    """A record that `%chat --show` wrote counts in the cell that asked, if that has lost its own."""
+    lacking = {cell.key: cell for cell in cells if not cell.records}
+    for cell in cells:
+        shown = [record for record in cell.records if note_in(record, SHOWN_FOR) is not None]
+        cell.records = [record for record in cell.records if record not in shown]
+        for record in shown:
+            asker = lacking.pop(str(record[SHOWN_FOR]), None)
+            if asker and asker.is_question:
+                asker.records.append({**record, SHOWN_FOR: None})
+                asker.has_output = True
+
+
+def note_in(record: object, name: str) -> object:
+    """One of the fields that the magics put beside a turn, or None."""
+    return record.get(name) if isinstance(record, dict) else None
