@@ -129,7 +129,8 @@ def either(members: Sequence[Shape]) -> Shape:
 def _nearest(matches: list[Attempt], shape: Shape, value: object) -> Attempt:
     """The best reading. Raises InvalidArgumentsError if two conversions disagree."""
     best = min(matches, key=lambda match: match.fit)
-    if best.fit is Fit.CONVERTED and not all(_agree(best.value, m.value) for m in matches):
+    rivals = [match.value for match in matches if match.fit is Fit.CONVERTED]
+    if best.fit is Fit.CONVERTED and not all(_agree(best.value, rival) for rival in rivals):
         raise refusal(f"{quoted(value)} has more than one reading as {shape.expected}")
     return best
 

@@ -195,7 +195,7 @@ class Record(Shape):
             key = self.keys.read(key, Reading(None))
             if key in entries:
                 raise refusal("this is the same key as an earlier one")
-        if optional and is_left_out(shape, item, reading):
+        if optional and _is_left_out(shape, item, reading):
             reading.note(Fit.CONVERTED)
         else:
             entries[key] = reading.read(shape, item)
@@ -209,9 +209,12 @@ class Record(Shape):
         return self.others
 
 
-def is_left_out(shape: Shape, value: object, reading: Reading) -> bool:
+def _is_left_out(shape: Shape, value: object, reading: Reading) -> bool:
     """Models send null for what they mean to leave out. That holds where null is no value."""
-    return says_null(value) and bool(reading.attempt(shape, value).problems)
+    if not says_null(value):
+        return False
+    attempt = reading.attempt(shape, value)
+    return bool(attempt.problems) or attempt.fit is Fit.UNFIT
 
 
 def _listed(keys: Collection[str]) -> str:

@@ -6,11 +6,12 @@ kind of node that is unknown here takes any value, and is left to pydantic.
 
 import enum
 import fractions
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from nbtools.record import Json
-from nbtools.tools import scalars
+from nbtools.tools import guards, scalars
 from nbtools.tools.choices import Choice, either
 from nbtools.tools.containers import ANYTHING, Items, Member, Record
 from nbtools.tools.reading import Shape
@@ -27,8 +28,13 @@ from nbtools.tools.wrappers import (
 SHAPE_KEY = "nbtools_shape"
 """Where a node's metadata may hold a ready shape."""
 
-# This key of our own, in a config, marks all that a validator of the user's will see first.
+# These keys of our own, in a config, hold for all that is below a node. The first marks what a
+# validator of the user's will see first. The second marks what a class's own `__init__` will pass
+# to that class's own validator, which has no guards.
 _PREPARED = "nbtools_prepared"
+_UNGUARDED = "nbtools_unguarded"
+
+_TEXT_CHANGES = ("strip_whitespace", "to_lower", "to_upper")
 
 _CONVERTIBLE: dict[str, Shape] = {
     "str": scalars.TEXT,
@@ -59,8 +65,10 @@ class Compiler:
         """Some class in the schema keeps the keys that it does not list."""
         self.needs_json = False
         """Some type in the schema can be built only when pydantic is given JSON text."""
+        self.guards: dict[int, guards.Guard] = {}
+        """The guard for each node that needs one, by the node's id."""
         self._definitions: dict[str, Json] = {}
-        self._references: dict[tuple[str, bool], Wrapper] = {}
+        self._references: dict[tuple[object, ...], Wrapper] = {}
 
     def shape(self, node: Any, config: Json) -> Shape:
         if node is None:
@@ -73,8 +81,7 @@ class Compiler:
             is_strict = node.get("strict", config.get("strict"))
             return Strict(_CONVERTIBLE[kind]) if is_strict else _CONVERTIBLE[kind]
         if kind in _COMPILERS:
-            inherited = {_PREPARED: config.get(_PREPARED)}
-            return _COMPILERS[kind](self, node, node.get("config", config) | inherited)
+            return _COMPILERS[kind](self, node, node.get("config", config) | _marks(config))
         return ANYTHING
 
     def _inner(self, node: Json, config: Json) -> Shape:
@@ -86,7 +93,7 @@ class Compiler:
 
     def _reference(self, node: Json, config: Json) -> Shape:
         name = node["schema_ref"]
-        key = (name, bool(config.get(_PREPARED)))
+        key = (name, *_marks(config).values())
         if key not in self._references:
             self._references[key] = Wrapper()
             self._references[key].inner = self.shape(self._definitions.get(name), config)
@@ -126,7 +133,18 @@ class Compiler:
 
     def _items(self, node: Json, config: Json) -> Shape:
         each = self.shape(node.get("items_schema"), config)
-        return Items(each, unique=node["type"] in ("set", "frozenset"))
+        is_set = node["type"] in ("set", "frozenset")
+        if is_set:
+            self._keep_apart(node, node.get("items_schema"), config)
+        return Items(each, unique=is_set)
+
+    def _keep_apart(self, node: Json, member: Json | None, config: Json) -> None:
+        """Guard a set's items or a dict's keys, unless the shape already sees them as built."""
+        if member is None or _is_built_as_read(member, config):
+            return
+        parts = (member, node.get("values_schema", {}))
+        if not any(part.get("on_error") == "omit" for part in parts):
+            self.guards[id(node)] = guards.against_merging
 
     def _tuple(self, node: Json, config: Json) -> Shape:
         members = [self.shape(member, config) for member in node["items_schema"]]
@@ -145,14 +163,14 @@ class Compiler:
         return either([by_position, by_key])
 
     def _dict(self, node: Json, config: Json) -> Shape:
+        self._keep_apart(node, node.get("keys_schema"), config)
         values = self.shape(node.get("values_schema"), config)
         return Record(others=values, keys=self.shape(node.get("keys_schema"), config))
 
     def _class(self, node: Json, config: Json) -> Shape:
-        inner = self._inner(node, config)
         if node.get("custom_init"):
-            inner = Prepared(inner, None)
-        return OrInstance(inner, (node["cls"],))
+            config = config | {_UNGUARDED: True, _PREPARED: False}
+        return OrInstance(self._inner(node, config), (node["cls"],))
 
     def _fields(self, node: Json, config: Json) -> Shape:
         fields = node["fields"]
@@ -176,16 +194,12 @@ class Compiler:
             record.required.append([path[0] for path in paths])
 
     def _before(self, node: Json, config: Json) -> Shape:
-        function = node["function"]["function"]
-        if _is_pydantics(function):
+        if config.get(_UNGUARDED) or _is_pydantics(node["function"]["function"]):
             return self._inner(node, config)
-        inner = self._inner(node, config | {_PREPARED: True})
-        if node["type"] == "function-wrap":
-            return Prepared(inner, None)
-        if node["function"]["type"] == "no-info":
-            return Prepared(inner, function)
-        # There is no `info` yet. A validator that needs it fails the trial, and is then trusted.
-        return Prepared(inner, lambda value: function(value, None))
+        if id(node) not in self.guards:
+            finished = self._inner(node, config | {_PREPARED: False})
+            self.guards[id(node)] = functools.partial(guards.behind_validator, finished)
+        return Prepared(self._inner(node, config | {_PREPARED: True}))
 
     def _chain(self, node: Json, config: Json) -> Shape:
         return self.shape(node["steps"][0], config)
@@ -205,6 +219,16 @@ class Compiler:
         if shape is ANYTHING or isinstance(shape, Items | Record):
             return shape
         return OrInstance(shape, tuple(_classes(in_python)))
+
+
+def _marks(config: Json) -> Json:
+    return {mark: config.get(mark, False) for mark in (_PREPARED, _UNGUARDED)}
+
+
+def _is_built_as_read(node: Json, config: Json) -> bool:
+    if node["type"] == "str":
+        return not any(node.get(change, config.get(f"str_{change}")) for change in _TEXT_CHANGES)
+    return node["type"] in ("any", "int", "bool", "literal")
 
 
 def _paths(name: str, field: Json, config: Json) -> list[list[Any]]:

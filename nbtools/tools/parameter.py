@@ -10,7 +10,6 @@ from typing import Annotated, Any, cast
 
 from nbtools.record import Json
 from nbtools.tools import adapters, annotations, guesses, user_code
-from nbtools.tools.binding import InvalidArgumentsError
 from nbtools.tools.choices import shown
 from nbtools.tools.containers import as_parameter
 from nbtools.tools.docstrings import Docs
@@ -83,8 +82,9 @@ class Parameter:
         reading = Reading(None if self._verbatim else names)
         try:
             return validate(self._adapted, argument, reading)
-        except InvalidArgumentsError:
-            # Models send null for what they mean to leave out.
+        except Exception:
+            # Models send null for what they mean to leave out. A validator of the user's that
+            # does not expect it may raise anything.
             if says_null(argument) and not self.required:
                 return ABSENT
             raise

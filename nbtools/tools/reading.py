@@ -9,6 +9,7 @@ Whatever describes a parameter (an annotation, a guess or a JSON Schema) is firs
 
 Only then does pydantic or jsonschema see the value. They check constraints and build objects, but
 have nothing left to guess, which is where they would make 1970 of a year, or 1 of `true`.
+The few checks that must wait until pydantic is under way are in `guards`.
 
 Whether a whole string that equals a name stands for its object depends on the place:
 
@@ -38,6 +39,8 @@ class Fit(enum.IntEnum):
     RESPELLED = 1
     """JSON Schema would call it the same value, as it does 2.0 and 2."""
     CONVERTED = 2
+    UNFIT = 3
+    """It does not fit as it stands, but a validator of the user's may yet make it."""
 
 
 class AsText(enum.IntEnum):

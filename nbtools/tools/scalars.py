@@ -8,7 +8,7 @@ import re
 from decimal import Decimal
 
 from nbtools.tools.reading import AsText, Fit, Reading, Shape, quoted, refusal, says_null
-from nbtools.tools.written import Numeral
+from nbtools.tools.written import Numeral, WrittenFloat
 from nbtools.util.imports import is_instance
 
 _NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d{1,9})?")
@@ -27,7 +27,7 @@ _MONTHS_OR_YEARS = re.compile(r"[+-]?P[^T]*[YM]")
 
 def _digits(value: object) -> str | None:
     """A number as text, or None for anything else. A truth value is no number."""
-    if isinstance(value, Numeral):
+    if isinstance(value, Numeral | WrittenFloat):
         return value.text
     if isinstance(value, bool) or is_instance(value, "numpy", "timedelta64"):
         return None

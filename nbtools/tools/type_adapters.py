@@ -9,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from nbtools.record import Json
-from nbtools.tools import substitutes, typed_dicts
+from nbtools.tools import guards, substitutes, typed_dicts
 from nbtools.tools.choices import shown
 from nbtools.tools.core_shapes import Compiler
 from nbtools.tools.schema import NOTE
@@ -87,7 +87,10 @@ def _build(annotation: Any, namespace: dict[str, Any]) -> Adapted:
     shape = compiler.shape(adapter.core_schema, {})
     # In a union, pydantic may settle on another class than the shape did, and drop keys for it.
     extra = None if compiler.allows_extra_keys else "forbid"
-    return Adapted(shape, schema, adapter.validator, extra, compiler.needs_json)
+    validator = adapter.validator
+    if compiler.guards:
+        validator = guards.compile_guarded(adapter.core_schema, compiler.guards)
+    return Adapted(shape, schema, validator, extra, compiler.needs_json)
 
 
 def _has_json_form(annotation: Any, namespace: dict[str, Any]) -> bool:

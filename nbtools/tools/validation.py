@@ -36,10 +36,11 @@ def validate(adapted: Adapted, written: object, reading: Reading) -> object:
 def _built(adapted: Adapted, read: object, reading: Reading) -> object:
     if adapted.validator is None:
         return read
-    if adapted.needs_json and not reading.taken:
-        return adapted.validator.validate_json(to_json(read), extra=adapted.extra)
     # The shape has seen to strictness. pydantic's own would refuse a string for a date here.
-    return adapted.validator.validate_python(read, strict=False, extra=adapted.extra)
+    options = {"strict": False, "extra": adapted.extra}
+    if adapted.needs_json and not reading.taken:
+        return adapted.validator.validate_json(to_json(read), **options)
+    return adapted.validator.validate_python(read, **options)
 
 
 def _problem(details: ErrorDetails) -> Problem:

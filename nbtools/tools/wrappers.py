@@ -1,15 +1,15 @@
 """The shapes that change how another shape is applied."""
 
-import copy
 import enum
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from nbtools.record import LOST
 from nbtools.tools import annotations
-from nbtools.tools.containers import ANYTHING
+from nbtools.tools.choices import shown
+from nbtools.tools.containers import ANYTHING, Anything, Items, Record
 from nbtools.tools.reading import AsText, Fit, Reading, Shape, quoted, refusal, says_null
+from nbtools.tools.written import Numeral, WrittenFloat
 
 
 class Wrapper(Shape):
@@ -80,11 +80,9 @@ class Unfinished(Wrapper):
 
     def read(self, value: object, reading: Reading) -> object:
         finished = self.inner.read(value, reading)
-        if not reading.is_written:
+        if isinstance(value, enum.Enum | Decimal):
             return finished
-        if isinstance(finished, enum.Enum):
-            return finished.value
-        return str(finished) if isinstance(finished, Decimal) else finished
+        return str(finished) if isinstance(finished, Decimal) else shown(finished)
 
 
 class OrInstance(Wrapper):
@@ -124,38 +122,37 @@ class Instance(Shape):
         return value is LOST or annotations.fits(value, self._kinds)
 
 
+class _AsWritten(Anything):
+    """Any value, with numbers that keep a spelling which a float would lose."""
+
+    def read(self, value: Any, reading: Reading) -> object:
+        if not reading.is_written:
+            return value
+        if isinstance(value, list):
+            return Items(self).read(value, reading)
+        if isinstance(value, dict):
+            return Record(others=self).read(value, reading)
+        plain: Any = super().read(value, reading)
+        if not isinstance(value, Numeral) or repr(plain) == value.text:
+            return plain
+        number = WrittenFloat(plain)
+        number.text = value.text
+        return number
+
+
 class Prepared(Wrapper):
     """A type whose input goes first to a validator of the user's, which may take other forms.
 
-    That validator must get what the model wrote. So a value that does not fit as it stands is
-    passed on, once `prepare` has shown on a copy that the validator makes it fit. Where there is
-    no way to try the validator alone, `prepare` is None and the validator is trusted.
+    So text, and a value that does not fit as it stands, are passed on as the model wrote them.
+    A guard then reads whatever the validator makes of them.
     """
-
-    def __init__(self, inner: Shape, prepare: Callable[[Any], object] | None) -> None:
-        super().__init__(inner)
-        self._prepare = prepare
 
     def read(self, value: object, reading: Reading) -> object:
         attempt = reading.attempt(self.inner, value)
-        is_text_changed = isinstance(value, str) and attempt.value != value
-        if not attempt.problems and not (self._prepare and is_text_changed):
-            return reading.adopt(attempt)
-        if self._prepare and self._is_left_alone(self._prepare, value, reading):
-            return reading.adopt(attempt)
-        return ANYTHING.read(value, reading)
-
-    def _is_left_alone(
-        self, prepare: Callable[[Any], object], value: object, reading: Reading
-    ) -> bool:
-        """Raises InvalidArgumentsError if the validator makes something that does not fit."""
-        given = ANYTHING.read(value, Reading(reading.names, reading.is_written))
-        try:
-            prepared = prepare(copy.copy(given))
-        except Exception:
-            # A conversion may still help. If none does, the real validation reports this error.
-            return says_null(value) or not reading.attempt(self.inner, value).problems
-        if type(prepared) is type(given) and (prepared == given) is True:
-            return True
-        self.inner.read(prepared, Reading(None, is_written=False))
-        return False
+        if attempt.problems:
+            reading.note(Fit.UNFIT)
+            return _AsWritten().read(value, reading)
+        if isinstance(value, str) and not attempt.taken:
+            reading.note(attempt.fit)
+            return value
+        return reading.adopt(attempt)

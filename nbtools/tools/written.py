@@ -43,6 +43,12 @@ class Numeral:
         return self.text
 
 
+class WrittenFloat(float):
+    """A float for a validator of the user's. If that hands it on, 1.50 still has its zero."""
+
+    text: str
+
+
 def members(pairs: list[tuple[str, Any]]) -> Json:
     """The pairs as a dict. Raises InvalidArgumentsError if that would drop a value."""
     by_key = dict(pairs)
