@@ -179,7 +179,7 @@ class Compiler:
         record = Record()
         for name, field in fields.items():
             self._add_field(record, name, field, config)
-        if (node.get("extra_behavior") or config.get("extra_fields_behavior")) == "allow":
+        if keeps_extra_keys(node, config):
             self.allows_extra_keys = True
             record.others = self.shape(node.get("extras_schema"), config)
         return record
@@ -219,6 +219,10 @@ class Compiler:
         if shape is ANYTHING or isinstance(shape, Items | Record):
             return shape
         return OrInstance(shape, tuple(_classes(in_python)))
+
+
+def keeps_extra_keys(node: Json, config: Json) -> bool:
+    return (node.get("extra_behavior") or config.get("extra_fields_behavior")) == "allow"
 
 
 def _marks(config: Json) -> Json:

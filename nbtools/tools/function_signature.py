@@ -18,6 +18,7 @@ from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.docstrings import Docs
 from nbtools.tools.names import Names
 from nbtools.tools.parameter import ABSENT, Parameter
+from nbtools.tools.schema import object_schema
 from nbtools.util.text import one_line
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -47,7 +48,7 @@ class FunctionSignature:
 
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self.description = docs.description
-        self.schema = _object_schema(parameters, shared)
+        self.schema = _schema(parameters, shared)
         self.untyped = [parameter.name for parameter in parameters if parameter.untyped]
         self.runs_user_code = any(parameter.runs_user_code for parameter in parameters)
 
@@ -160,12 +161,10 @@ def _unusable_type(tool: str, parameter: str, error: Exception) -> ConfigError:
     )
 
 
-def _object_schema(parameters: list[Parameter], shared: Json) -> Json:
+def _schema(parameters: list[Parameter], shared: Json) -> Json:
     properties = {parameter.name: parameter.schema for parameter in parameters}
-    schema: Json = {"type": "object", "properties": properties}
     required = [parameter.name for parameter in parameters if parameter.required]
-    if required:
-        schema["required"] = required
+    schema = object_schema(properties, required)
     if shared:
         schema["$defs"] = shared
     return schema

@@ -13,6 +13,7 @@ from nbtools.tools import scalars
 from nbtools.tools.choices import Choice, either
 from nbtools.tools.containers import ANYTHING, Items, Member, Record, as_parameter
 from nbtools.tools.reading import Shape
+from nbtools.tools.shown_schema import required_keys
 from nbtools.tools.wrappers import Wrapper
 
 _SCALARS: dict[str, Shape] = {
@@ -116,7 +117,7 @@ class _Compiler:
         return Items(self.shape(each), [self.shape(member) for member in first])
 
     def _object(self, node: Json, is_root: bool) -> Shape:
-        required = _required(node)
+        required = required_keys(node)
         record = Record(required=[[key] for key in required], keys=scalars.TEXT)
         listed = node.get("properties", {})
         record.patterns = self._patterns(node)
@@ -160,16 +161,10 @@ def _types(node: Json) -> list[str]:
     return list(kinds)
 
 
-def _required(node: Json) -> list[str]:
-    # In the oldest draft this is a flag on the property itself.
-    required = node.get("required")
-    return required if isinstance(required, list) else []
-
-
 def _merged(node: Json, other: Json) -> Json:
     """A schema for the values that fit both. Where they differ, the first one's word stands."""
     merged = other | node
-    merged["required"] = list(dict.fromkeys(_required(node) + _required(other)))
+    merged["required"] = list(dict.fromkeys(required_keys(node) + required_keys(other)))
     if "properties" in node and "properties" in other:
         properties = merged["properties"] = dict(node["properties"])
         for key, member in other["properties"].items():

@@ -13,6 +13,7 @@ from nbtools.errors import ConfigError
 from nbtools.record import Json
 from nbtools.tools.binding import MOST_PROBLEMS, Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
+from nbtools.tools.shown_schema import shown_schema
 from nbtools.util.text import one_line
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 # Where OpenAI, Anthropic and MCP keep the schema.
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-_COMBINATORS = ("oneOf", "anyOf", "allOf")
 # jsonschema quotes the whole of a bad value in its message.
 _MESSAGE_CHARACTERS = 300
 
@@ -35,9 +35,9 @@ class JsonSignature:
         self.untyped: list[str] = []
         self.runs_user_code = False
         self.full = _parameters(fields)
-        """The schema that calls are checked against. The model sees the simpler `schema`."""
+        """The schema that calls are checked against. The model sees `schema`."""
         self._validator = _validator(self.name, self.full)
-        self.schema = _without_root_combinators(self.full)
+        self.schema = shown_schema(self.full)
 
     @functools.cached_property
     def _shape(self) -> "Shape":
@@ -82,16 +82,6 @@ def _parameters(fields: Mapping[str, Any]) -> Json:
             f"The parameters of {fields['name']} must be a JSON Schema of type object."
         )
     return {"type": "object", "properties": {}} | copy.deepcopy(dict(given))
-
-
-def _without_root_combinators(full: Json) -> Json:
-    """Anthropic refuses combinators at the root, so show their members' properties instead."""
-    schema = dict(full)
-    for combinator in _COMBINATORS:
-        for member in schema.pop(combinator, ()):
-            if isinstance(member, dict):
-                schema["properties"] = member.get("properties", {}) | schema["properties"]
-    return schema
 
 
 def _problem(error: Any) -> Problem:

@@ -37,6 +37,14 @@ def tighten(schema: Json, shared: Json) -> Json:
     return dict(tightener.visit(schema, is_root=True))
 
 
+def object_schema(properties: Json, required: list[str]) -> Json:
+    """The schema of an object that takes no other keys."""
+    schema: Json = {"type": "object", "properties": properties}
+    if required:
+        schema["required"] = required
+    return schema | {"additionalProperties": False}
+
+
 class _Tightener:
     """One walk over a schema, which tightens each of its definitions at most once."""
 
@@ -99,15 +107,24 @@ def _with_common_keywords(node: Json) -> Json:
         node["enum"] = [node.pop("const")]
     tuple_members = node.pop("prefixItems", None)
     if tuple_members:
-        node["items"] = _any_of(_distinct(tuple_members))
-        if "anyOf" in node["items"]:
-            node[NOTE] = f"In order: {', '.join(map(_kind, tuple_members))}."
+        choices = _distinct(tuple_members)
+        node["items"] = _any_of(choices)
+        if len(choices) > 1:
+            node[NOTE] = _order(tuple_members, choices)
     if NOTE in node:
         node["description"] = f"{node.get('description', '')} {node.pop(NOTE)}".lstrip()
     if len(node.get("anyOf", ())) == 1:
         (only,) = node.pop("anyOf")
         node = only | node
     return node
+
+
+def _order(members: list[Json], choices: list[Json]) -> str:
+    """Which member of a tuple goes where, by its kind if that is enough to tell them apart."""
+    kinds = list(map(_kind, members))
+    if len(set(kinds)) < len(choices):
+        kinds = [f"choice {choices.index(member) + 1}" for member in members]
+    return f"In order: {', '.join(kinds)}."
 
 
 def _kind(schema: Json) -> str:

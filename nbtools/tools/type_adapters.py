@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from nbtools.record import Json
 from nbtools.tools import guards, substitutes, typed_dicts
 from nbtools.tools.choices import shown
-from nbtools.tools.core_shapes import Compiler
+from nbtools.tools.core_shapes import Compiler, keeps_extra_keys
 from nbtools.tools.schema import NOTE
 from nbtools.tools.validation import Adapted
 
@@ -44,6 +44,15 @@ class _SchemaGenerator(GenerateJsonSchema):
         kind = _KINDS_OF_KEY.get(schema.get("keys_schema", {}).get("type"))
         return _with_note(super().dict_schema(schema), f"Each key is {kind}." if kind else "")
 
+    def model_schema(self, schema: Any) -> Json:
+        return _with_other_keys(super().model_schema(schema), schema)
+
+    def dataclass_schema(self, schema: Any) -> Json:
+        return _with_other_keys(super().dataclass_schema(schema), schema)
+
+    def typed_dict_schema(self, schema: Any) -> Json:
+        return _with_other_keys(super().typed_dict_schema(schema), schema)
+
     def enum_schema(self, schema: Any) -> Json:
         spellings = list(dict.fromkeys(map(shown, schema["members"])))
         # pydantic would fail on values that are not JSON, so it is given the spellings instead.
@@ -59,6 +68,13 @@ class _SchemaGenerator(GenerateJsonSchema):
     def field_is_present(self, field: Any) -> bool:
         """A dataclass takes no value for a field with `init=False`."""
         return bool(field.get("init", True)) and super().field_is_present(field)
+
+
+def _with_other_keys(schema: Json, node: Json) -> Json:
+    """Say whether a class takes keys that it does not list. Those it would drop are refused."""
+    if "properties" in schema:
+        schema.setdefault("additionalProperties", keeps_extra_keys(node, node.get("config", {})))
+    return schema
 
 
 def _with_note(schema: Json, note: str) -> Json:

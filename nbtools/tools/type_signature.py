@@ -8,7 +8,7 @@ from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
 from nbtools.tools.reading import Reading
-from nbtools.tools.schema import tighten
+from nbtools.tools.schema import object_schema, tighten
 from nbtools.tools.validation import Adapted, validate
 from nbtools.util.text import one_line
 
@@ -28,8 +28,7 @@ class TypeSignature:
         self.runs_user_code = user_code.in_annotation(kind)
         self._wrapped = "properties" not in schema
         if self._wrapped:
-            properties = {_WRAPPER_KEY: schema}
-            schema = {"type": "object", "properties": properties, "required": [_WRAPPER_KEY]}
+            schema = object_schema({_WRAPPER_KEY: schema}, [_WRAPPER_KEY])
         if shared:
             schema["$defs"] = shared
         self.schema = schema

@@ -4,6 +4,7 @@ import dataclasses
 import datetime as dt
 import enum
 import json
+import re
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
@@ -165,23 +166,46 @@ def test_anything_else_is_kept_whole_or_refused_for_a_reason_in_the_schema(kind,
     written = data.draw(mutated(data.draw(kind.samples).plain))
     made = annotated(kind.annotation)
     json_tool = Tool.from_schema({"name": "f", "parameters": made.schema}, lambda x: x)
-    allowed = jsonschema.Draft202012Validator(made.schema).is_valid({"x": written})
+    allowed = is_allowed(made.schema, {"x": written})
     for each in (made, json_tool):
         try:
             value = got(each, json.dumps(written))
         except InvalidCallError as error:
-            assert not allowed or is_explained(str(error), json.dumps(made.schema))
+            # JSON Schema cannot say which numbers a float holds.
+            assert not allowed or f"a float cannot hold {2**53 + 1}" in str(error)
         else:
             assert says_the_same(written, value)
 
 
-def is_explained(error, schema):
-    """JSON Schema has any key allowed and a number exact, and does not check formats or prose."""
-    if "no such key" in error or "without loss" in error:
-        return True
-    if "In order" in schema:
-        return True
-    return '"format"' in schema and ("decimal" in error or "date" in error)
+FORMATS = jsonschema.FormatChecker(())
+FORMATS.checks("decimal", ArithmeticError)(
+    lambda v: not isinstance(v, str) or Decimal(v).is_finite()
+)
+FORMATS.checks("date-time", ValueError)(
+    lambda v: not isinstance(v, str) or dt.datetime.fromisoformat(v)
+)
+
+
+def is_allowed(schema, value):
+    """By a reader who heeds formats, and the order that a tuple's description gives."""
+    heeded = json.loads(json.dumps(schema), object_hook=with_order)
+    return jsonschema.Draft202012Validator(heeded, format_checker=FORMATS).is_valid(value)
+
+
+def with_order(node):
+    order = re.search(r"In order: (.*)\.", node.get("description", ""))
+    if not order:
+        return node
+    choices = node["items"]["anyOf"]
+    named = {kind_of(choice): choice for choice in choices}
+    named |= {f"choice {number}": choice for number, choice in enumerate(choices, 1)}
+    return node | {"prefixItems": [named[name] for name in order[1].split(", ")]}
+
+
+def kind_of(schema):
+    if "anyOf" in schema:
+        return " or ".join(map(kind_of, schema["anyOf"]))
+    return schema.get("format") or schema.get("type", "any")
 
 
 @quick

@@ -59,6 +59,7 @@ def test_the_schema_is_tight():
             "unit": {"type": "string", "enum": ["celsius", "fahrenheit"], "default": "celsius"},
         },
         "required": ["city"],
+        "additionalProperties": False,
     }
 
 
@@ -349,7 +350,7 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
 )
 def test_from_schema(run, definition):
     made = Tool.from_schema(definition, lambda *, n: "ab" * n)
-    assert made.schema == SCHEMA
+    assert made.schema == SCHEMA | {"additionalProperties": False}
     assert run(made, {"n": 2.0}).value == "abab"
     assert "should be an integer" in run(made, {"n": "x"}).content
 
