@@ -49,12 +49,17 @@ def _numeral(text: str) -> _Numeral:
     return number
 
 
+_KEEPING_DIGITS = json.JSONDecoder(parse_float=_numeral)
+
+
 def parse_reply(text: str) -> Any:
     """As `parse`. Where arguments come as an object, their numbers keep the model's own digits."""
-    value = parse(text)
-    if _ARGUMENTS_AS_OBJECT.search(text):
-        return json.loads(text, parse_float=_numeral)
-    return value
+    if not _ARGUMENTS_AS_OBJECT.search(text):
+        return parse(text)
+    if text.count("{") + text.count("[") > MAX_DEPTH:
+        # Only the standard parser can keep digits, but it does not hold to the limit on nesting.
+        parse(text)
+    return _KEEPING_DIGITS.decode(text)
 
 
 def write_arguments(value: object) -> str:

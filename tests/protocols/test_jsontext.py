@@ -20,6 +20,13 @@ def test_both_parsers_limit_nesting(start):
         jsontext.parse(start + "[" * 1_000_000)
 
 
+def test_arguments_that_come_as_an_object_keep_their_digits_and_the_limit():
+    reply = jsontext.parse_reply('{"input": {"a": [1.50, 1e3]}}')
+    assert jsontext.write_arguments(reply["input"]) == '{"a":[1.50,1e3]}'
+    with pytest.raises(jsontext.TooDeepError):
+        jsontext.parse_reply('{"input": {"a": ' + "[" * 300 + "]" * 300 + "}}")
+
+
 @pytest.mark.parametrize(
     ("pieces", "texts"),
     [
