@@ -39,6 +39,9 @@ _REMEDIES = [
     Remedy(r"stream_options|include_usage", '"stream_options"', "no_stream_options",
            "stream_options is left out"),
     Remedy(r"cache_control", '"cache_control"', "no_cache_control", "caching is off"),
+    # Gateways pass this on from Gemini's own API.
+    Remedy(r"unknown name \W*additional_?properties", '"additionalProperties"',
+           "no_additional_properties", "additionalProperties is left out of the tools' schemas"),
     Remedy(r"max_tokens.*max_completion_tokens", '"max_tokens"', "max_completion_tokens",
            "max_tokens goes as max_completion_tokens", protocol="chat"),
     Remedy(r"max_completion_tokens", '"max_completion_tokens"', "max_completion_tokens",

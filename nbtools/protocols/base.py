@@ -28,6 +28,7 @@ Quirk = Literal[
     "no_named_choice",  # A choice is made by offering only that tool, or none.
     "nine_character_ids",  # A call's id must be exactly nine letters and digits.
     "no_user_after_tool",  # It refuses a user message straight after a result.
+    "no_additional_properties",  # It refuses that keyword in a tool's schema.
     "no_keep_alive",  # Each request needs a new connection.
 ]
 """A way in which a server departs from its protocol."""
@@ -113,11 +114,22 @@ class Protocol(ABC):
         if choice == "auto" or not setup.tools:
             del body["tool_choice"]
         body["tools"] = [self.tool(tool) for tool in setup.tools] or None
+        if "no_additional_properties" in quirks:
+            body["tools"] = _without_additional_properties(body["tools"])
         body |= extra_body
 
         sent = {name: value for name, value in body.items() if value is not None}
         unclosed = jsontext.write(sent).removesuffix(b"}")
         return unclosed + f',"{self.history_key}":['.encode()
+
+
+def _without_additional_properties(part: object) -> object:
+    if isinstance(part, list):
+        return list(map(_without_additional_properties, part))
+    if not isinstance(part, dict):
+        return part
+    kept = [key for key in part if key != "additionalProperties"]
+    return {key: _without_additional_properties(part[key]) for key in kept}
 
 
 def _choose_by_offer(setup: Setup, choice: str) -> tuple[Setup, str]:

@@ -127,6 +127,7 @@ def test_a_server_that_keeps_a_finished_stream_open():
 @pytest.mark.parametrize(
     ("protocol", "complaint", "gone", "new"),
     [
+        ("chat", 'Unknown name "additionalProperties"', '"additionalProperties"', ""),
         ("chat", "Unrecognized request argument: stream_options", '"stream_options"', ""),
         ("chat", "'max_tokens' is not supported. Use 'max_completion_tokens' instead.", '"max_tokens"', '"max_completion_tokens":50'),
         ("chat", "property 'reasoning_content' is unsupported", '"reasoning_content"', ""),
