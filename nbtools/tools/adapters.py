@@ -1,16 +1,20 @@
 """An annotation to a shape, a validator and a JSON Schema."""
 
 import collections.abc
+import datetime
 import functools
 import types
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from nbtools.tools import annotations, scalars
+from nbtools.tools.choices import Choice
 from nbtools.tools.containers import ANYTHING
 from nbtools.tools.validation import Adapted
+from nbtools.util.imports import is_instance
 
 _LAZY_COLLECTIONS = (collections.abc.Iterable, collections.abc.Collection)
-_COMMON_TYPES = (str, int, float, bool, list, dict, type(None), Any)
+_TIMES = (datetime.date, datetime.datetime, datetime.time, datetime.timedelta)
+_COMMON_TYPES = (str, int, float, bool, list, dict, type(None), Any, *_TIMES)
 _COMMON_GENERICS = (*annotations.UNIONS, list, dict)
 _SCALARS: dict[Any, Adapted] = {
     str: Adapted(scalars.TEXT, {"type": "string"}),
@@ -30,6 +34,8 @@ def adapt(annotation: Any, namespace: dict[str, Any], by_name: bool = True) -> A
     annotation = _eager(annotation)
     if _is_common(annotation):
         return _build_common(annotation, repr(annotation))
+    if _is_finished_model(annotation):
+        return _build_model(annotation, annotation.__pydantic_validator__, by_name)
     return _build(annotation, namespace, by_name)
 
 
@@ -50,7 +56,7 @@ def _eager(annotation: Any) -> Any:
 
 
 def _is_common(annotation: Any) -> bool:
-    """Whether it is made of built-in types alone, and so means the same in every tool."""
+    """Whether it is made of Python's own types alone, and so means the same in every tool."""
     origin = get_origin(annotation)
     if origin is Literal:
         return all(type(member) in (str, int) for member in get_args(annotation))
@@ -64,7 +70,26 @@ def _build_common(annotation: Any, spelling: str) -> Adapted:
     """`spelling` is part of the cache's key, as unions and Literals are equal in any order."""
     if annotation in _SCALARS:
         return _SCALARS[annotation]
+    if get_origin(annotation) is Literal and _are_words(get_args(annotation)):
+        words = list(get_args(annotation))
+        return Adapted(Choice(words), {"enum": words, "type": "string"})
     return _build(annotation, {}, by_name=False)
+
+
+def _are_words(options: tuple[object, ...]) -> bool:
+    return all(type(option) is str for option in options)
+
+
+def _is_finished_model(annotation: Any) -> bool:
+    """Whether it is a pydantic model that needs no more names from any namespace."""
+    is_model = is_instance(annotation, "pydantic._internal._model_construction", "ModelMetaclass")
+    return is_model and bool(annotation.__pydantic_complete__)
+
+
+@functools.lru_cache(maxsize=64)
+def _build_model(model: type, validator: object, by_name: bool) -> Adapted:
+    """`validator` is part of the cache's key, as a model gets a new one when it is rebuilt."""
+    return _build(model, {}, by_name)
 
 
 def _build(annotation: Any, namespace: dict[str, Any], by_name: bool) -> Adapted:

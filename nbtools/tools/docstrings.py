@@ -16,7 +16,12 @@ _ENGLISH_HEADINGS = {"参数": "Args", "返回": "Returns", "返回值": "Return
 _HEADING = re.compile(r"^(Args|Returns|参数|返回值?) *[:：] *$", re.MULTILINE)
 _WIDE_COLON = re.compile(r"^([ \t]+\w+(?: *[,，、] *\w+)*(?: *\([^)\n]*\))?) *： *", re.MULTILINE)
 
-_GOOGLE_HEADING = re.compile(r"^Args:$", re.MULTILINE)
+# Left to itself the parser tries every style, which is most of the cost of making a tool.
+_STYLE_MARKS = {
+    "GOOGLE": re.compile(r"^Args:$", re.MULTILINE),
+    "NUMPYDOC": re.compile(r"^Parameters\n-{10}$", re.MULTILINE),
+    "REST": re.compile(r"^:param ", re.MULTILINE),
+}
 _PARAMETERS_SECTION = re.compile(
     # Google: a heading, and the indented lines below it.
     r"^(?:Args|Arguments|Parameters|Params):\n(?:[ \t].*\n|\n(?=[ \t]))*"
@@ -42,7 +47,7 @@ class Docs:
 
 def read(docstring: str | None) -> Docs:
     """Read a Google, NumPy or Sphinx docstring. One in any other style is all description."""
-    text = inspect.cleandoc((docstring or "").replace("\r\n", "\n"))
+    text = inspect.cleandoc((docstring or "").replace("\r\n", "\n")).rstrip()
     if "\n" not in text and ":param" not in text:
         # There can be no parameters here, so the parser need not even be imported.
         return Docs(text)
@@ -88,11 +93,13 @@ def _english_heading(match: re.Match[str]) -> str:
 
 def _parameter_entries(text: str) -> list[Any] | None:
     """The parser's entry for each parameter, or None if it cannot read the docstring."""
+    if ":" not in text and "--" not in text:
+        # Every style marks its entries with a colon or its sections with a rule. This is prose.
+        return []
     import docstring_parser
-    from docstring_parser import DocstringStyle
 
-    # Left to itself the parser tries every style, which is most of the cost of making a tool.
-    style = DocstringStyle.GOOGLE if _GOOGLE_HEADING.search(text) else DocstringStyle.AUTO
+    marked = (name for name, mark in _STYLE_MARKS.items() if mark.search(text))
+    style = docstring_parser.DocstringStyle[next(marked, "AUTO")]
     try:
         # The parser dedents all but the first line, so an empty one keeps the text as it is.
         return docstring_parser.parse(f"\n{text}", style).params
