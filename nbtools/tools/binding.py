@@ -21,6 +21,10 @@ class Problem(NamedTuple):
     def missing(cls, name: str) -> "Problem":
         return cls((name,), "this is required")
 
+    def under(self, step: object) -> "Problem":
+        """The same problem, as seen from the container that holds its place under `step`."""
+        return Problem((step, *self.path), self.message)
+
 
 class InvalidArgumentsError(Exception):
     """The arguments do not fit the tool."""

@@ -7,10 +7,7 @@ from collections.abc import Iterable, Sequence
 from nbtools.tools import scalars
 from nbtools.tools.binding import InvalidArgumentsError
 from nbtools.tools.containers import ANYTHING
-from nbtools.tools.reading import AsText, Attempt, Fit, Reading, Shape, quoted, refusal
-from nbtools.util.text import one_line
-
-_CHOICES_IN_A_MESSAGE = 400
+from nbtools.tools.reading import AsText, Attempt, Fit, Reading, Shape, listed, quoted, refusal
 
 
 def shown(value: object) -> object:
@@ -35,8 +32,7 @@ class Choice(Shape):
         spellings = [(member.name, member) for member in members]
         spellings += [(member.value, member) for member in members]
         self._unshown = _by_shape(spellings)
-        listed = " or ".join(quoted(shown(option)) for option in self._options)
-        self.expected = one_line(listed, _CHOICES_IN_A_MESSAGE)
+        self.expected = listed((quoted(shown(option)) for option in self._options), " or ")
 
     def read(self, value: object, reading: Reading) -> object:
         if isinstance(value, enum.Enum) and value in self._options:

@@ -7,17 +7,14 @@ something in it had to be converted.
 import collections
 import operator
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nbtools.tools import scalars, written
 from nbtools.tools.binding import MOST_PROBLEMS, InvalidArgumentsError, Problem
-from nbtools.tools.reading import AsText, Fit, Reading, Shape, quoted, refusal, says_null
+from nbtools.tools.reading import AsText, Fit, Reading, Shape, listed, quoted, refusal, says_null
 from nbtools.util.imports import is_instance
-from nbtools.util.text import one_line
-
-_KEYS_IN_A_MESSAGE = 400
 
 
 class Anything(Shape):
@@ -60,7 +57,7 @@ class _Problems(list[Problem]):
     """The problems of a container's members, so that one retry can fix them all."""
 
     def add(self, step: object, problems: Iterable[Problem]) -> None:
-        self.extend(Problem((step, *path), words) for path, words in problems)
+        self.extend(problem.under(step) for problem in problems)
         if len(self) >= MOST_PROBLEMS:
             self.check()
 
@@ -205,7 +202,8 @@ class Record(Shape):
             if pattern.search(str(key)):
                 return shape
         if self.others is None:
-            raise refusal(f"there is no such key (the keys are: {_listed(self.members)})")
+            keys = listed(self.members, ", ") or "none"
+            raise refusal(f"there is no such key (the keys are: {keys})")
         return self.others
 
 
@@ -215,10 +213,6 @@ def _is_left_out(shape: Shape, value: object, reading: Reading) -> bool:
         return False
     attempt = reading.attempt(shape, value)
     return bool(attempt.problems) or attempt.fit is Fit.UNFIT
-
-
-def _listed(keys: Collection[str]) -> str:
-    return one_line(", ".join(keys), _KEYS_IN_A_MESSAGE) or "none"
 
 
 def _is_unchanged(source: Mapping[Any, object], entries: dict[object, object]) -> bool:

@@ -62,7 +62,7 @@ class FunctionSignature:
                 try:
                     value = parameter.convert(arguments[name], names)
                 except InvalidArgumentsError as error:
-                    problems += [Problem((name, *path), words) for path, words in error.problems]
+                    problems += [problem.under(name) for problem in error.problems]
                     continue
             if value is ABSENT and parameter.required:
                 problems.append(Problem.missing(name))
@@ -134,6 +134,11 @@ def _inside_partials(fn: Any) -> Any:
     return fn
 
 
+def _original(fn: Any) -> Any:
+    """The function as it was defined, inside any partials and decorators."""
+    return inspect.unwrap(_inside_partials(fn))
+
+
 def _docstring(fn: Any) -> Any:
     """A partial has its function's docstring, unless it was given one of its own."""
     if isinstance(fn, functools.partial) and "__doc__" in vars(fn):
@@ -143,13 +148,13 @@ def _docstring(fn: Any) -> Any:
 
 def _namespace(fn: Any) -> Json:
     """Where the names in a function's annotations are looked up."""
-    original = inspect.unwrap(_inside_partials(fn))
+    original = _original(fn)
     return getattr(original, "__globals__", annotations.module_namespace(original))
 
 
 def _filename(fn: Any) -> str:
     """The file or the cell that defines a function."""
-    code = getattr(inspect.unwrap(_inside_partials(fn)), "__code__", None)
+    code = getattr(_original(fn), "__code__", None)
     return str(code.co_filename if code else _namespace(fn).get("__file__", ""))
 
 

@@ -21,6 +21,7 @@ Whether a whole string that equals a name stands for its object depends on the p
 
 import enum
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nbtools.tools.binding import InvalidArgumentsError, Problem
@@ -29,6 +30,7 @@ from nbtools.tools.written import Numeral
 from nbtools.util.text import one_line
 
 _QUOTED_CHARACTERS = 60
+_LISTED_CHARACTERS = 400
 _NULL_WORDS = ("null", "None")
 
 
@@ -174,6 +176,11 @@ def says_null(value: object) -> bool:
 
 def refusal(words: str) -> InvalidArgumentsError:
     return InvalidArgumentsError([Problem((), words)])
+
+
+def listed(words: Iterable[str], separator: str) -> str:
+    """Keys or choices, as far as there is room for them in a message."""
+    return one_line(separator.join(words), _LISTED_CHARACTERS)
 
 
 def quoted(value: object) -> str:

@@ -59,7 +59,7 @@ def _lists_all_keys(node: Json) -> bool:
     listed = node.get("properties")
     if not listed or _is_put_together(node) or "unevaluatedProperties" in node:
         return False
-    return listed.keys() >= set(required_keys(node))
+    return all(key in listed for key in required_keys(node))
 
 
 def required_keys(node: Json) -> list[str]:

@@ -130,10 +130,13 @@ class Tool:
             "executor": executor,
             "max_result": max_result,
         }
-        for flag, value in given.items():
-            if value is not None:
-                setattr(changed, flag, value)
+        changed._set_flags(given)
         return changed
+
+    def _set_flags(self, flags: Json) -> None:
+        for flag, value in flags.items():
+            if value is not None:
+                setattr(self, flag, value)
 
     def _copy_named(self, name: str | None) -> Tool:
         if name is None or name == self.name:
@@ -152,9 +155,7 @@ class Tool:
 
     def _pass_on_to(self, successor: Tool) -> Tool:
         """Give a tool that was just made all that governs this one's calls."""
-        for flag, value in self.flags.items():
-            if value is not None:
-                setattr(successor, flag, value)
+        successor._set_flags(self.flags)
         successor.remote = self.remote
         successor.secrets = self.secrets
         return successor

@@ -6,7 +6,7 @@ import enum
 import json
 import re
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jsonschema
 import pydantic
@@ -84,6 +84,9 @@ def as_object(samples, build=dict):
     return perhaps_in_a_string(Sample(meant, plain, "{" + ", ".join(pairs) + "}"))
 
 
+PASSES_ON = pydantic.WrapValidator(lambda value, handler: handler(value))
+
+
 def containers_of(one, other):
     both = st.fixed_dictionaries({"a": one.samples, "名": other.samples})
     data = dataclasses.make_dataclass("Data", [("a", one.annotation), ("名", other.annotation)])
@@ -95,6 +98,7 @@ def containers_of(one, other):
             Kind(list[one.annotation], st.lists(one.samples, max_size=3).flatmap(as_list)),
             Kind(dict[str, one.annotation], entries.flatmap(as_object)),
             Kind(tuple[one.annotation, other.annotation], pairs.flatmap(lambda s: as_list(s, tuple))),
+            Kind(Annotated[one.annotation, PASSES_ON], one.samples),
             Kind(data, both.flatmap(lambda samples: as_object(samples, data))),
             Kind(model, both.flatmap(lambda samples: as_object(samples, model))),
         ]
