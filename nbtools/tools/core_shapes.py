@@ -202,10 +202,20 @@ class Compiler:
         return Prepared(self._inner(node, config | {_PREPARED: True}))
 
     def _chain(self, node: Json, config: Json) -> Shape:
-        return self.shape(node["steps"][0], config)
+        first, *later = node["steps"]
+        self._find_guards(later, config)
+        return self.shape(first, config)
+
+    def _find_guards(self, nodes: list[Json], config: Json) -> None:
+        """Walk nodes that pydantic may run, although the shape comes from another."""
+        needed_json = self.needs_json
+        for node in nodes:
+            self.shape(node, config)
+        self.needs_json = needed_json
 
     def _lax_or_strict(self, node: Json, config: Json) -> Shape:
         """The strict half says best what is meant. The lax half will take it in any mode."""
+        self._find_guards([node["lax_schema"]], config)
         needed_json = self.needs_json
         shape = self.shape(node["strict_schema"], config)
         self.needs_json = needed_json
@@ -214,6 +224,7 @@ class Compiler:
     def _json_or_python(self, node: Json, config: Json) -> Shape:
         shape = self.shape(node["json_schema"], config)
         in_python = node["python_schema"]
+        self._find_guards([in_python], config)
         if in_python["type"] == "is-instance":
             self.needs_json = True
         if shape is ANYTHING or isinstance(shape, Items | Record):

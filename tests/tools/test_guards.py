@@ -4,6 +4,8 @@ import datetime as dt
 import enum
 import json
 import uuid
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
@@ -45,6 +47,9 @@ class Outer(BaseModel):
         (tuple[Moments, Moments], [[], NOON]),
         (dict[dt.datetime, int], dict.fromkeys(NOON, 1)),
         (set[dt.timedelta] | None, ["P1D", "PT24H"]),
+        (Sequence[set[dt.datetime]], [NOON]),
+        (deque[set[dt.datetime]], [NOON]),
+        (defaultdict[dt.datetime, int], dict.fromkeys(NOON, 1)),
         (set[uuid.UUID], [ID, ID.upper()]),
         (dict[Path, int], {"a/b": 1, "a//b": 2}),
         (set[Lower], ["EU", "eu"]),
@@ -130,6 +135,11 @@ def test_a_validator_runs_once(text):
 
     assert got(annotated(list[Price]), f'[{{"yuan": {text}}}]')[0].yuan == 7
     assert seen == [json.loads(text)]
+
+
+def test_a_validator_inside_a_sequence_is_held_to_the_rule():
+    with pytest.raises(InvalidCallError, match="an integer"):
+        got(annotated(Sequence[wrapped(int)]), "[true]")
 
 
 def test_a_wrap_validator_can_catch_the_refusal():
