@@ -9,6 +9,7 @@ Whatever describes a parameter (an annotation, a guess or a JSON Schema) is firs
 
 Only then does pydantic or jsonschema see the value. They check constraints and build objects, but
 have nothing left to guess, which is where they would make 1970 of a year, or 1 of `true`.
+The few checks that must wait until pydantic is under way are in `guards`.
 
 Whether a whole string that equals a name stands for its object depends on the place:
 
@@ -20,6 +21,7 @@ Whether a whole string that equals a name stands for its object depends on the p
 
 import enum
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nbtools.tools.binding import InvalidArgumentsError, Problem
@@ -28,6 +30,7 @@ from nbtools.tools.written import Numeral
 from nbtools.util.text import one_line
 
 _QUOTED_CHARACTERS = 60
+_LISTED_CHARACTERS = 400
 _NULL_WORDS = ("null", "None")
 
 
@@ -38,6 +41,8 @@ class Fit(enum.IntEnum):
     RESPELLED = 1
     """JSON Schema would call it the same value, as it does 2.0 and 2."""
     CONVERTED = 2
+    UNFIT = 3
+    """It does not fit as it stands, but a validator of the user's may yet make it."""
 
 
 class AsText(enum.IntEnum):
@@ -171,6 +176,11 @@ def says_null(value: object) -> bool:
 
 def refusal(words: str) -> InvalidArgumentsError:
     return InvalidArgumentsError([Problem((), words)])
+
+
+def listed(words: Iterable[str], separator: str) -> str:
+    """Keys or choices, as far as there is room for them in a message."""
+    return one_line(separator.join(words), _LISTED_CHARACTERS)
 
 
 def quoted(value: object) -> str:
