@@ -32,7 +32,7 @@ class Tally:
             if any(round.scripted for round in turn.rounds):
                 self._scripted = True
             for call in turn.calls:
-                if call.alone and call.alone.cause != "marked":
+                if call.alone and call.alone.is_inferred:
                     self._held_up.setdefault(call.name, call.alone.reason)
 
     def __str__(self) -> str:

@@ -23,7 +23,7 @@ def show(shell: Any, tools: Iterable[Tool], notes: list[str], offered: Iterable[
     overlap = Overlap(offered)
     verdicts = [(tool, overlap.why_alone_always(tool)) for tool in tools]
     rows = [_row(tool, alone) for tool, alone in verdicts]
-    if any(alone and alone.cause != "marked" for _, alone in verdicts):
+    if any(alone and alone.is_inferred for _, alone in verdicts):
         notes = [*notes, _HOW_TO_OVERLAP]
     shell.display_pub.publish(table(rows, notes, code=True))
 

@@ -68,6 +68,11 @@ class Alone:
     reason: str
     """The same in words, such as "it uses conn"."""
 
+    @property
+    def is_inferred(self) -> bool:
+        """Whether nbtools decided this, rather than the user, who then needs no advice."""
+        return self.cause == "shared"
+
 
 @dataclass(slots=True)
 class LiveCall:

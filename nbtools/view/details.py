@@ -63,8 +63,7 @@ def _ran_alone(pen: Pen, call: Call) -> str:
     if call.alone is None or call.started is None:
         return ""
     words = f"Ran alone: {call.alone.reason}."
-    # A user who asked for a serial tool needs no advice on how to undo that.
-    if call.alone.cause != "marked":
+    if call.alone.is_inferred:
         words += " If that is safe to share, use --parallel."
     return pen.label(words)
 
