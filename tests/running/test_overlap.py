@@ -213,4 +213,4 @@ def test_no_row_of_a_map_sees_another_rows_change_half_done(make, tmp_path, stor
     )
     reads = [c for turn in chat.map(["?"] * 6) for c in turn.calls if c.name == "read"]
     assert [c.value for c in reads] == ["whole"] * 12
-    assert "write" in reads[0].alone.reason
+    assert (reads[0].alone is not None) == (store == "dict")

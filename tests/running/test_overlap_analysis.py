@@ -189,6 +189,7 @@ ALONE = {
     "async def f(): await asyncio.create_subprocess_shell('x')": "create_subprocess_shell",
     "def f(): os.environ['A'] = 'b'": "os.environ",
     "def f(): os.environ.setdefault('A', 'b')": "os.environ",
+    "import zoneinfo\ndef f(): zoneinfo.reset_tzpath([])": "reset_tzpath",
     "def f(): logger.setLevel(1)": "setLevel",
     "def f(): logging.getLogger().handlers.clear()": "logger",
     # HTTP.
@@ -256,14 +257,24 @@ BESIDE = [
     ("THING.go(os.environ['A'], os.environ.get('B'))", "os.environ['A']", None),
     ("CLIENT.event_hooks.get('request').append(same)", "CLIENT.get('u')", "CLIENT"),
     ("exec('pass')", "TABLE['a']", "TABLE"),
+    ("import sys; sys._getframe().f_globals['TABLE'].clear()", "TABLE['a']", "TABLE"),
+    ("import sys; sys.modules[__name__].TABLE.clear()", "TABLE['a']", "TABLE"),
+    ("from importlib import import_module as m; m('a').TABLE.clear()", "TABLE['a']", "TABLE"),
+    ("__import__('a').TABLE.clear()", "TABLE['a']", "TABLE"),
+    ("THING.eval()", "TABLE['a']", None),
     ("SHOP.sell()", "SHOP.sold", "SHOP"),
     ("logger.setLevel(1)", "logger.info('a')", None),
 ]
-# Outside a map `other` is a barrier, so these conflict only in one.
-BESIDE_IN_MAP = [
+# `other` is a barrier, so these conflict only if it is marked parallel.
+BESIDE_PARALLEL = [
     ("global RATE; RATE = 2", "RATE", "RATE"),
     ("PATH.write_text('')", "open('x').read()", "files"),
     ("THING.go()", "pd.read_csv('x')", "files"),
+    ("THING.go()", "os.getenv('A')", "os.environ"),
+    ("THING.go()", "os.environ['A']", "os.environ"),
+    ("os.chdir('..')", "os.getcwd()", "files"),
+    ("os.chdir('..')", "PATH.absolute()", "files"),
+    ("THING.go()", "os.path.expanduser('~')", "files"),
 ]
 NO_ARGUMENTS = Bound({})
 
@@ -285,7 +296,7 @@ def cell(source):
 
 @pytest.mark.parametrize("source", SAFE)
 def test_safe_tools_may_overlap(source):
-    assert reason(cell(source)["f"], in_map=True) is None
+    assert reason(cell(source)["f"]) is None
 
 
 @pytest.mark.parametrize("source", ALONE)
@@ -303,11 +314,10 @@ def test_a_container_is_constant_only_if_no_offered_tool_can_write_it(other, rea
     assert reason(names["f"], names["other"]) == expected
 
 
-@pytest.mark.parametrize(("other", "read", "name"), BESIDE_IN_MAP)
+@pytest.mark.parametrize(("other", "read", "name"), BESIDE_PARALLEL)
 def test_files_and_variables_conflict_where_the_writer_is_no_barrier(other, read, name):
     names = cell(f"def other(): {other}\ndef f(): return {read}")
     assert reason(names["f"], names["other"]) is None
-    assert name in reason(names["f"], names["other"], in_map=True)
     assert name in reason(names["f"], tool(names["other"], parallel=True))
 
 

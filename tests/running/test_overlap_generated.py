@@ -132,7 +132,7 @@ def test_a_tool_that_may_overlap_changes_nothing_and_gives_a_plain_loops_results
 def test_no_offered_tool_can_change_what_an_overlapping_tool_returns(read, other):
     with world(define("f", [f"a = {read}"]) + define("other", other)) as names:
         tools = [tool(names["f"]), tool(names["other"])]
-        if Overlap(tools, in_map=True).why_alone_always(tools[0]):
+        if Overlap(tools).why_alone_always(tools[0]):
             return
         before = outcome(tools[0], 1)
         for n in range(3):

@@ -288,10 +288,9 @@ def tools_of(source):
     return [tool(value) for name, value in namespace.items() if name not in before]
 
 
-@pytest.mark.parametrize("in_map", [False, True])
-def test_ordinary_readers_overlap_when_offered_together(in_map):
+def test_ordinary_readers_overlap_when_offered_together():
     tools = tools_of(READERS)
-    overlap = Overlap(tools, in_map=in_map)
+    overlap = Overlap(tools)
     verdicts = {each.name: overlap.why_alone_always(each) for each in tools}
     assert len(verdicts) == 20
     assert {name: alone for name, alone in verdicts.items() if alone} == {}

@@ -23,6 +23,7 @@ All but `verdict` and `objects` are imported when the first tool is judged.
 """
 
 from nbtools.running.overlap.objects import globals_of
+from nbtools.running.overlap.seat import Seat
 from nbtools.running.overlap.verdict import Overlap
 
-__all__ = ["Overlap", "globals_of"]
+__all__ = ["Overlap", "Seat", "globals_of"]

@@ -46,9 +46,9 @@ class Attributes:
         """With `called`, the attribute is called at once, and so is no library's data."""
         if name in known.TEXT_ATTRIBUTES:
             return SCALARS
+        if name not in known.HARMLESS_AS_METHODS:
+            self._heap.note_name(name)
         if name.startswith("__") or name in known.INTROSPECTION:
-            if name in objects.REACH_EVERYTHING:
-                self._heap.findings.known_writes.add(objects.EVERYTHING)
             return self._calls.call_unknown(name, Arguments(site, [receivers]))
         found: set[Value] = set()
         for receiver in receivers:

@@ -8,6 +8,9 @@ from nbtools.running.overlap import objects
 Keys = Set[Hashable]
 """An object's key is its id. A variable's is its cell's id, or its namespace's id and its name."""
 
+SURROUNDINGS = "surroundings"
+"""The key of files, the environment and the working directory, which unknown code may change."""
+
 
 class Findings:
     """What a tool does by itself. Whether it overlaps also depends on what other tools write."""
@@ -15,14 +18,11 @@ class Findings:
     def __init__(self) -> None:
         self.obstacle = ""
         """The first reason that was found for it to run alone."""
-        self.unchecked = False
-        """It runs code that is not known, which may write files."""
-        self.reads_files = False
         self.changes_arguments = False
         self.reads: dict[frozenset[Hashable], str] = {}
         """The changeable objects that it reads, with the names by which it reaches them."""
-        self.variables: dict[Hashable, str] = {}
-        """The variables outside itself that it reads."""
+        self.reads_afresh: dict[Hashable, str] = {}
+        """The variables and surroundings that it reads, which may well change between calls."""
         self.returns: set[Hashable] = set()
         """The shared objects that its result may hold."""
         self.known_writes: set[Hashable] = set()

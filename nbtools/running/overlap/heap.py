@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from nbtools.running.overlap import classes, known, objects, source
 from nbtools.running.overlap.classes import Layer, TooFarError
-from nbtools.running.overlap.findings import Findings
+from nbtools.running.overlap.findings import SURROUNDINGS, Findings
 from nbtools.running.overlap.objects import MISSING, package_of
 from nbtools.running.overlap.scopes import Function
 from nbtools.running.overlap.values import (
@@ -83,7 +83,7 @@ class Heap:
 
     def unknown(self, name: str, reason: str = "") -> Values:
         self.object_to(reason or f"it uses {name}")
-        self.findings.unchecked = True
+        self.findings.known_writes.add(SURROUNDINGS)
         return {Unknown(name)}
 
     def expose(self, value: object, name: str, reason: str = "") -> Values:
@@ -94,6 +94,14 @@ class Heap:
     def write(self, key: Hashable, name: str) -> None:
         self.object_to(f"it changes {name}")
         self.findings.known_writes.add(key)
+
+    def read_surroundings(self, name: str) -> None:
+        self.findings.reads_afresh.setdefault(SURROUNDINGS, name)
+
+    def note_name(self, name: str) -> None:
+        """Code that uses one of these names can get hold of any variable."""
+        if name in objects.REACH_EVERYTHING:
+            self.findings.known_writes.add(objects.EVERYTHING)
 
     # What values hold
 
@@ -143,7 +151,7 @@ class Heap:
         value = self.findings.observe(key, functools.partial(namespace.get, name, MISSING))
         is_code = callable(value) or type(value) is types.ModuleType
         if value is not MISSING and not is_code:
-            self.findings.variables[key] = name
+            self.findings.reads_afresh[key] = name
         return value
 
     def meet(self, value: object, name: str) -> Values:
@@ -238,7 +246,9 @@ class Heap:
         is_environment = package_of(type(service)) == "os"
         shared = self.make(id(service), SCALARS, plain=is_environment)
         shared.kept = (id(service), name)
-        if not is_environment:
+        if is_environment:
+            self.read_surroundings(name)
+        else:
             parts = self.make((id(service), "parts"))
             parts.kept = shared.kept
             shared.contents.add(parts)

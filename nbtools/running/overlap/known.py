@@ -38,6 +38,7 @@ class Rule:
     merges: bool = False
     """What it keeps is their items."""
     files: bool = False
+    """It reads files, or asks where they are, as with the working directory."""
     environment: bool = False
     private: bool = False
     """Its result cannot be shared between threads, being an iterator or a frame."""
@@ -93,7 +94,7 @@ _ROWS: list[tuple[str, Rule, str]] = [
     ("textwrap", NEW, ALL),
     ("unicodedata", NEW, ALL),
     ("urllib.parse", NEW, ALL),
-    ("zoneinfo", NEW, ALL),
+    ("zoneinfo", NEW, "ZoneInfo available_timezones"),
     ("base64", NEW, """b16decode b16encode b32decode b32encode b64decode b64encode
         urlsafe_b64decode urlsafe_b64encode"""),
     ("ast", NEW, "literal_eval"),
@@ -133,12 +134,11 @@ _ROWS: list[tuple[str, Rule, str]] = [
     ("operator", ANY, """abs add eq floordiv ge gt itemgetter le lt mod mul ne neg pos pow sub
         truediv"""),
     ("os", Rule(Gives.ITEM, environment=True), "getenv"),
-    ("os", NEW, "cpu_count fspath getcwd getpid"),
-    ("os", FILES, "listdir stat"),
+    ("os", NEW, "cpu_count fspath getpid"),
+    ("os", FILES, "getcwd listdir stat"),
     ("os", LISTING, "scandir walk"),
-    ("os.path", NEW, """abspath basename commonpath dirname expanduser isabs join normpath relpath
-        split splitext"""),
-    ("os.path", FILES, "exists getmtime getsize isdir isfile realpath"),
+    ("os.path", NEW, "basename commonpath dirname isabs join normpath split splitext"),
+    ("os.path", FILES, "abspath exists expanduser getmtime getsize isdir isfile realpath relpath"),
     ("pathlib", NEW, "Path PurePath PurePosixPath"),
     ("platform", NEW, "machine python_version release system"),
     ("pprint", NEW, "pformat pprint"),
@@ -220,9 +220,10 @@ _ROWS: list[tuple[str, Rule, str]] = [
     (METHOD, Rule(Gives.NEW, changes=True, merges=True), """difference_update extend extendleft
         intersection_update subtract update"""),
     # Paths and open files.
-    (METHOD, NEW, """absolute as_posix cwd expanduser getvalue home is_absolute is_relative_to
-        joinpath relative_to tell with_name with_suffix"""),
-    (METHOD, FILES, "exists is_dir is_file read_bytes read_text resolve stat"),
+    (METHOD, NEW, """as_posix getvalue is_absolute is_relative_to joinpath relative_to tell
+        with_name with_suffix"""),
+    (METHOD, FILES, """absolute cwd exists expanduser home is_dir is_file read_bytes read_text
+        resolve stat"""),
     (METHOD, LISTING, "glob iterdir rglob"),
     (METHOD, Rule(Gives.NEW, guards.read_mode_first, files=True, private=True), "open"),
     (METHOD, Rule(Gives.NEW, changes=True, files=True), "read"),
@@ -321,5 +322,7 @@ SETTABLE_ATTRIBUTES = _names("auth columns encoding headers index name params")
 TEXT_ATTRIBUTES = _names("__doc__ __module__ __name__ __qualname__")
 INTROSPECTION = _names("_data ag_frame cr_frame gi_frame obj tb_frame")
 """These lead to objects that the code never named."""
+HARMLESS_AS_METHODS = _names("eval exec")
+"""As attributes, these are a frame's, a network's or a session's, and not Python's own."""
 
 CHANGE_ENVIRONMENT = _names("load_dotenv putenv unsetenv")

@@ -45,7 +45,7 @@ class LibraryCall:
         if self._rule.sends:
             self._heap.object_to(f"it may write over HTTP ({self._name})")
         if self._rule.files:
-            self._heap.findings.reads_files = True
+            self._heap.read_surroundings("files")
         if self._rule.environment:
             self._heap.meet(os.environ, "os.environ")
 

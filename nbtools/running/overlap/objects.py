@@ -21,7 +21,10 @@ CONTAINERS = SEQUENCES | MAPPINGS
 EVERYTHING = "everything"
 """Stands among a tool's writes for all that there is."""
 # Code that names one of these can reach any variable.
-REACH_EVERYTHING = frozenset({"eval", "exec", "globals", "get_ipython", "__globals__", "f_globals"})
+REACH_EVERYTHING = frozenset(
+    """__globals__ __import__ eval exec f_globals f_locals get_ipython globals import_module modules
+    user_ns""".split()
+)
 
 _MOST_OPAQUE_OBJECTS = 2000
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep

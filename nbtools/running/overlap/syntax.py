@@ -107,8 +107,7 @@ class Reader(ast.NodeVisitor):
         value = self._outer_value(name)
         if value is MISSING:
             return self._heap.unknown(name, f"it uses {name}, which is not defined")
-        if name in objects.REACH_EVERYTHING:
-            self._heap.findings.known_writes.add(objects.EVERYTHING)
+        self._heap.note_name(name)
         if name in known.CHANGE_ENVIRONMENT:
             self._calls.change_environment()
         return self._heap.meet(value, name)
@@ -116,7 +115,7 @@ class Reader(ast.NodeVisitor):
     def _outer_value(self, name: str) -> object:
         if name in self._cells:
             cell = self._cells[name]
-            self._heap.findings.variables[id(cell)] = name
+            self._heap.findings.reads_afresh[id(cell)] = name
             read = functools.partial(objects.cell_value, cell)
             return self._heap.findings.observe(id(cell), read)
         namespace = self._function.real.__globals__

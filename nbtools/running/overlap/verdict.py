@@ -1,15 +1,14 @@
 """The rule for overlap: a tool must write nothing, and read nothing that another tool can write.
 
-The second half matters under `map`. There a call that runs alone keeps out only the other calls
-that run alone, so a reader in another row could see a list, a file or a variable half changed.
+A call that runs alone is a barrier, in its own reply and, through `gate`, across the rows of a
+`map`. So what it does to a file, the environment or a variable is over before a reader starts. A
+tool that is marked parallel or has an executor is no barrier.
 
 | A tool reads | It runs alone if an offered tool |
 |---|---|
-| A container, an instance, a client, the environment | can change that object |
+| A container, an instance, a client | can change that object |
 | A global number or text | can assign it, and is no barrier |
-| Files | runs code that is not known to be safe, and is no barrier |
-
-A tool is a barrier outside `map`, unless it is marked parallel or has an executor.
+| Files, the environment, the working directory | runs code that is not known, and is no barrier |
 
 Data is looked at once for each `Overlap`, since only the offered tools run during its life and what
 they can change counts as changed already. Variables are checked again before every call.
@@ -24,6 +23,7 @@ from typing import TYPE_CHECKING
 
 from nbtools.record import Alone
 from nbtools.running.overlap import objects
+from nbtools.running.overlap.gate import Gate
 from nbtools.tools.binding import Bound
 from nbtools.tools.tool import Tool
 
@@ -43,7 +43,6 @@ class _Writers:
 
     def __init__(self) -> None:
         self.by_key: dict[Hashable, str] = {}
-        self.of_files = ""
 
     def add(self, keys: Iterable[Hashable], tool: Tool) -> None:
         for key in keys:
@@ -58,29 +57,24 @@ class _Writers:
 class Overlap:
     """Says which calls may overlap, for one turn or one `map`. Threads may share it."""
 
-    def __init__(
-        self, tools: Iterable[Tool], named: Iterable[object] = (), in_map: bool = False
-    ) -> None:
+    def __init__(self, tools: Iterable[Tool], named: Iterable[object] = ()) -> None:
         """`named` are the user's objects that a call may take by name."""
-        self._tools = list(tools)
+        # A server shares nothing with us but files, and may overlap only if it just reads.
+        self._tools = [tool for tool in tools if not tool.remote]
         self._named = named
-        self._in_map = in_map
+        self.gate = Gate()
         self._lock = threading.Lock()
         self._layers: dict[int, Layer] = {}
         self._findings: dict[tuple[Tool, Kinds], Findings] = {}
         self._verdicts: dict[tuple[Tool, Kinds], tuple[Findings, Alone | None]] = {}
         self._writers: dict[bool, _Writers] = {}
 
-    def for_map(self) -> Overlap:
-        """The same tools, judged for rows that run side by side."""
-        return Overlap(self._tools, self._named, in_map=True)
-
     def why_alone(self, tool: Tool, bound: Bound, by_name: list[str]) -> Alone | None:
         """Why this call must run alone, or None if it may overlap.
 
         `by_name` lists the user's objects that the call takes, which others could take as well.
         """
-        if _is_decided(tool):
+        if is_decided(tool):
             return _as_marked(tool)
         if by_name:
             return Alone("shared", f"it takes {by_name[0]}")
@@ -97,7 +91,7 @@ class Overlap:
 
     def why_alone_always(self, tool: Tool) -> Alone | None:
         """The verdict for a call whose arguments are as declared, and none of them a name."""
-        if _is_decided(tool):
+        if is_decided(tool):
             return _as_marked(tool)
         return self._verdict(tool, _declared_kinds(tool))
 
@@ -131,14 +125,9 @@ class Overlap:
         for keys, name in findings.reads.items():
             if writer := self._writers_among(barriers=True).of(keys):
                 return f"it reads {name}, which {writer} can change"
-        if not (findings.variables or findings.reads_files):
-            return ""
-        writers = self._writers_among(barriers=self._in_map)
-        for key, name in findings.variables.items():
-            if writer := writers.of([key]):
+        for key, name in findings.reads_afresh.items():
+            if writer := self._writers_among(barriers=False).of([key]):
                 return f"it reads {name}, which {writer} can change"
-        if findings.reads_files and writers.of_files:
-            return f"it reads files, which {writers.of_files} may write"
         return ""
 
     def _writers_among(self, barriers: bool) -> _Writers:
@@ -153,16 +142,9 @@ class Overlap:
         returned: set[Hashable] = set()
         changes_arguments = None
         for tool in tools:
-            if tool.remote:
-                # A server shares nothing with us but files. If it may overlap, it only reads.
-                if not tool.parallel:
-                    writers.of_files = tool.name
-                continue
             findings = self._current_findings(tool, _declared_kinds(tool))
             writers.add(findings.writes, tool)
             returned |= findings.returns
-            if findings.unchecked:
-                writers.of_files = tool.name
             if findings.changes_arguments:
                 changes_arguments = tool
         if changes_arguments is not None:
@@ -177,12 +159,13 @@ def _declared_kinds(tool: Tool) -> Kinds:
     return analysis.declared_kinds(tool)
 
 
-def _is_decided(tool: Tool) -> bool:
+def is_decided(tool: Tool) -> bool:
+    """Whether the user has said how the tool runs, so that it needs no analysis."""
     return tool.parallel is not None or tool.executor is not None
 
 
 def _always_overlaps(tool: Tool) -> bool:
-    return _is_decided(tool) and tool.parallel is not False
+    return is_decided(tool) and tool.parallel is not False
 
 
 def _as_marked(tool: Tool) -> Alone | None:
