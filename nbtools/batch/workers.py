@@ -47,7 +47,6 @@ class Workers(Task[None]):
         self._batch = batch
         self._plan = dataclasses.replace(
             plan,
-            overlap=plan.overlap.for_map(),
             throttle=Throttle(concurrency),
             kept_reply_bytes=_KEPT_REPLY_BYTES,
         )

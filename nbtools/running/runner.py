@@ -20,7 +20,7 @@ from nbtools.running import approval, capture, validation
 from nbtools.running.approval import Approve
 from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
-from nbtools.running.overlap import Overlap
+from nbtools.running.overlap import Overlap, Seat
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
@@ -86,6 +86,7 @@ class Runner:
         self._caller = caller
         self._token = CancelToken(caller.token)
         self._overlapping = _Overlapping()
+        self._seat = Seat(equipment.overlap, self._token)
         self._repeats: Counter[int] = Counter()
 
     def identify(self, reply: Reply) -> Reply:
@@ -102,9 +103,15 @@ class Runner:
                 self._token.cancel("failure")
                 raise
             finally:
-                self._overlapping.wait()
+                self._wait_and_leave()
                 self._label_all(calls, jobs)
         self._token.check()
+
+    def _wait_and_leave(self) -> None:
+        try:
+            self._overlapping.wait()
+        finally:
+            self._seat.leave()
 
     def _start_all(self, calls: Sequence[Call], jobs: list[Job]) -> None:
         for call in calls:
@@ -118,7 +125,7 @@ class Runner:
             job = Job(valid, self._recorder, self._caller, self._token, sole)
             jobs.append(job)
             if valid.alone:
-                with self._caller.exclusively(self._token):
+                with self._seat.alone(), self._caller.exclusively(self._token):
                     job.run()
             elif sole:
                 job.run()
@@ -158,7 +165,7 @@ class Runner:
         return bind()
 
     def _why_alone(self, tool: Tool, bound: Bound) -> Alone | None:
-        return self._equipment.overlap.why_alone(tool, bound, list(self._names.taken.values()))
+        return self._seat.admit(tool, bound, list(self._names.taken.values()))
 
     def _is_approved(self, call: Call, bound: Bound) -> bool:
         validated = approval.with_names(bound.values, self._names.taken)
