@@ -19,19 +19,29 @@ run count as part of the tool.
 """
 
 import functools
-import typing
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from nbtools.results import formatters
 from nbtools.running.overlap import classes, known, objects
 from nbtools.running.overlap.calls import Calls
-from nbtools.running.overlap.classes import Layer, TooFarError
 from nbtools.running.overlap.findings import Findings
 from nbtools.running.overlap.heap import Heap
+from nbtools.running.overlap.kinds import has_validators
+from nbtools.running.overlap.layers import Layer, TooFarError
 from nbtools.running.overlap.scopes import Function
-from nbtools.running.overlap.syntax import Reader
-from nbtools.running.overlap.values import OBJECT, SCALAR, Arguments, Own, Shared, Value, Values
+from nbtools.running.overlap.statements import Reader
+from nbtools.running.overlap.values import (
+    OBJECT,
+    SCALAR,
+    Arguments,
+    Shared,
+    Value,
+    Values,
+    classes_of,
+    is_librarys,
+    only,
+)
 from nbtools.tools.tool import Tool
 
 _MOST_FUNCTIONS = 200
@@ -109,13 +119,17 @@ class _Analysis:
     def _run_unseen_code(self) -> None:
         """What Python, a client or the describing of the result may call."""
         heap = self._heap
-        self._calls.observe({*heap.made.values(), *heap.shared.values()})
+        self._calls.instances.observe({*heap.made.values(), *heap.shared.values()})
         if heap.callbacks:
             callbacks = heap.reach(heap.callbacks)
-            self._calls.use_methods(callbacks)
-            self._calls.call_back(callbacks, self._result, "callbacks")
+            self._calls.instances.use_methods(callbacks)
+            self._calls.callbacks.call(callbacks, self._result, "callbacks")
         described = heap.reach(self._result | heap.make("formatted").contents)
-        self._calls.use_methods(described | heap.reach(self._calls.raised))
+        self._calls.instances.use_methods(described | heap.reach(self._calls.raised))
+        self._run_formatters(described)
+
+    def _run_formatters(self, described: Values) -> None:
+        heap = self._heap
         for kind, formatter in list(formatters._formatters.items()):
             subjects = {value for value in described if self._may_be(value, kind)}
             if subjects:
@@ -123,29 +137,24 @@ class _Analysis:
                 heap.make("formatted", self._calls.call(callees, Arguments(kind, [subjects])))
 
     def _may_be(self, value: Value, kind: type) -> bool:
-        if any(issubclass(each, kind) for each in self._calls.classes_of({value})):
+        if any(issubclass(each, kind) for each in classes_of({value})):
             return True
         package = objects.package_of(kind)
         if package in ("builtins", "collections"):
             return True
         is_listed = package in known.PACKAGES or package in known.VALUE_CLASSES
-        return is_listed and isinstance(value, Own) and not value.plain
+        return is_listed and is_librarys(value)
 
     def _conclude(self) -> None:
         findings = self._heap.findings
         for method in self._calls.attributes.doubts.values():
             self._heap.unknown(method)
-        for value in self._heap.reach(self._result):
-            if isinstance(value, Shared):
-                findings.returns |= value.layer.changeable
+        for shared in only(Shared, self._heap.reach(self._result)):
+            findings.returns |= shared.layer.changeable
         findings.changes_arguments = self._arguments in self._calls.changed
-        if findings.changes_arguments and (self._kinds or self._has_validators()):
+        if findings.changes_arguments and (self._kinds or has_validators(self._tool)):
             # A validator or a default factory may have put a shared object into the argument.
             self._heap.object_to("it changes an argument that may hold shared objects")
-
-    def _has_validators(self) -> bool:
-        hints = _annotations(self._tool.fn)
-        return any(callable(getattr(part, "func", None)) for part in _parts(hints))
 
 
 def _registered_formatters() -> object:
@@ -164,51 +173,3 @@ def _is_scalar(schema: Any, kinds: frozenset[type]) -> bool:
     if "anyOf" in schema:
         return all(_is_scalar(choice, kinds) for choice in schema["anyOf"])
     return schema.get("type") in _SCALAR_TYPES
-
-
-def declared_kinds(tool: Tool) -> frozenset[type]:
-    """The classes that a tool's arguments may have, going by its annotations."""
-    kinds = set()
-    pending = _annotations(tool.fn)
-    while pending:
-        for part in _parts([pending.pop()]):
-            if isinstance(part, type) and part not in kinds and _is_argument_class(part):
-                kinds.add(part)
-                pending += _annotations(part)
-    return frozenset(kinds)
-
-
-def _is_argument_class(kind: type) -> bool:
-    if typing.is_typeddict(kind) or objects.package_of(kind) in ("builtins", "collections"):
-        return False
-    return objects.package_of(kind) not in ("typing", "types")
-
-
-def _annotations(annotated: Any) -> list[object]:
-    if isinstance(annotated, type) and objects.is_installed(annotated):
-        return []
-    try:
-        hints = typing.get_type_hints(annotated, include_extras=True)
-    except Exception:
-        # Each call is judged by its real arguments, so this only makes a forecast less exact.
-        return []
-    return [hint for name, hint in hints.items() if name != "return" and name[0] != "_"]
-
-
-def _parts(hints: Iterable[object]) -> Iterator[object]:
-    for hint in hints:
-        yield hint
-        yield from _parts(typing.get_args(hint))
-
-
-def kinds_among(values: Iterable[object]) -> frozenset[type]:
-    """The classes, other than the built-in ones, that are found in these at any depth."""
-    kinds: set[type] = set()
-    seen: set[int] = set()
-    layer = Layer(values)
-    while True:
-        kinds |= layer.classes | layer.value_kinds | set(map(type, layer.others.values()))
-        if layer.data.keys() <= seen:
-            return frozenset(kinds)
-        seen |= layer.data.keys()
-        layer = layer.below

@@ -8,8 +8,8 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from nbtools.running.overlap import classes, known, objects
-from nbtools.running.overlap.heap import rule_for
 from nbtools.running.overlap.objects import MISSING
+from nbtools.running.overlap.recognition import rule_for
 from nbtools.running.overlap.scopes import Function
 from nbtools.running.overlap.values import (
     NOTHING,
@@ -25,6 +25,8 @@ from nbtools.running.overlap.values import (
     Unknown,
     Value,
     Values,
+    classes_of,
+    is_librarys,
 )
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class Attributes:
 
     def _of_data(self, receiver: Own | Shared, name: str, site: Hashable, called: bool) -> Values:
         found: set[Value] = set()
-        kinds = self._calls.classes_of({receiver})
+        kinds = classes_of({receiver})
         for kind in kinds:
             found |= self._member(kind, name, {receiver}, site)
         if self._has_method(receiver, name, kinds, called):
@@ -91,13 +93,13 @@ class Attributes:
             found |= receiver.contents
         if called:
             return found
-        if isinstance(receiver, Own) and not receiver.plain:
+        if is_librarys(receiver):
             found.add(receiver)
         return {SCALAR, *found}
 
     def _has_method(self, receiver: Value, name: str, kinds: set[type], called: bool) -> bool:
         """Whether the attribute may be a method of Python's or of a library's."""
-        if isinstance(receiver, Own) and not receiver.plain:
+        if is_librarys(receiver):
             return called or name not in known.DATA_ATTRIBUTES
         for kind in kinds:
             is_inherited = classes.member_of(kind, name)[1] is MISSING
@@ -184,18 +186,19 @@ class Attributes:
         self, receiver: Own | Shared, name: str, values: Values, site: Hashable
     ) -> None:
         self._calls.change({receiver}, values)
-        for kind in self._calls.classes_of({receiver}):
+        for kind in classes_of({receiver}):
             member = classes.member_of(kind, name)[1]
             if isinstance(member, property):
                 setter = self._heap.meet(member.fset, f"{kind.__name__}.{name}")
                 self._calls.call(setter, Arguments(site, [{receiver}, values]))
             elif hasattr(type(member), "__set__"):
                 self._heap.expose(member, f"{kind.__name__}.{name}")
-        is_librarys = isinstance(receiver, Own) and not receiver.plain
-        if name.startswith("__") or (is_librarys and name not in known.SETTABLE_ATTRIBUTES):
+        if name.startswith("__") or (
+            is_librarys(receiver) and name not in known.SETTABLE_ATTRIBUTES
+        ):
             self._calls.call_unknown(f"the attribute {name}", Arguments(site, [values]))
-        elif is_librarys:
-            self._calls.call_back(self._heap.reach(values), {receiver}, site)
+        elif is_librarys(receiver):
+            self._calls.callbacks.call(self._heap.reach(values), {receiver}, site)
 
 
 def _key_of(receiver: Value, name: str) -> Hashable:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Hashable, Set
 
-from nbtools.running.overlap import objects
+from nbtools.running.overlap import objects, reach
 
 Keys = Set[Hashable]
 """An object's key is its id. A variable's is its cell's id, or its namespace's id and its name."""
@@ -34,7 +34,7 @@ class Findings:
 
     @functools.cached_property
     def writes(self) -> Keys:
-        return self.known_writes | objects.keys_within_reach(self.exposed.values())
+        return self.known_writes | reach.keys_within_reach(self.exposed.values())
 
     @property
     def is_lasting(self) -> bool:

@@ -12,10 +12,13 @@ from nbtools.running.overlap.values import (
     Arguments,
     Listed,
     Own,
-    Shared,
     Unknown,
     Value,
     Values,
+    classes_of,
+    code_among,
+    is_the_calls_own,
+    library_objects,
 )
 
 if TYPE_CHECKING:
@@ -52,12 +55,12 @@ class LibraryCall:
     def _call_back(self) -> Values:
         """A library may call the functions that it is given, and any method of an instance."""
         within_reach = self._heap.reach(self._given.all())
-        self._calls.use_methods(within_reach)
+        self._calls.instances.use_methods(within_reach)
         if self._rule.gives in (Gives.DERIVED, Gives.ANY):
             callbacks = within_reach
         else:
             callbacks = self._heap.reach(self._given.named())
-        return self._calls.call_back(callbacks, within_reach, self._given.site)
+        return self._calls.callbacks.call(callbacks, within_reach, self._given.site)
 
     def _change_arguments(self, answers: Values) -> None:
         given = self._given
@@ -96,7 +99,7 @@ class LibraryCall:
             return {self._make(parts), *parts}
         parts = self._parts() | answers
         # The result may be a view, through which an argument of the call's own changes.
-        return {self._make(parts), *parts, *filter(_is_own, arguments)}
+        return {self._make(parts), *parts, *filter(is_the_calls_own, arguments)}
 
     def _filled(self) -> Own:
         given = self._given
@@ -109,8 +112,8 @@ class LibraryCall:
         if self._rule.gives is Gives.CLONE:
             within = self._heap.reach(sources)
             # Code is not copied, so a deep copy still holds the very same functions.
-            copy = self._make({value for value in within if not isinstance(value, Own | Shared)})
-            self._heap.add(copy.classes, self._calls.classes_of(within))
+            copy = self._make(code_among(within))
+            self._heap.add(copy.classes, classes_of(within))
             return copy
         if self._rule.gives is Gives.MERGED:
             return self._make(self._entries(sources) | self._given.named(), plain=True)
@@ -118,7 +121,7 @@ class LibraryCall:
         keeps_type = self._name in ("copy", "values", "keys", "union", "difference")
         copy = self._make(self._heap.items(sources), plain=not keeps_type)
         if self._name == "copy":
-            self._heap.add(copy.classes, self._calls.classes_of(sources))
+            self._heap.add(copy.classes, classes_of(sources))
         return copy
 
     def _item(self) -> Values:
@@ -131,7 +134,7 @@ class LibraryCall:
         if self._rule.merges:
             # `sum` joins lists.
             return {self._make(self._heap.items(found)), *given.rest(), *given.named()}
-        if self._name == "get" and any(map(_is_librarys, given.first())):
+        if self._name == "get" and library_objects(given.first()):
             # This may be a client, and the result a response.
             found.add(self._make(NOTHING))
         return found
@@ -158,13 +161,5 @@ def _passes_guard(rule: Rule, given: Arguments) -> bool:
     return given.written is not None and rule.guard(given.written)
 
 
-def _is_own(value: Value) -> bool:
-    return isinstance(value, Own) and value.kept is None
-
-
 def _is_client(value: Value) -> bool:
     return isinstance(value, Own) and value.is_client
-
-
-def _is_librarys(value: Value) -> bool:
-    return isinstance(value, Own) and not value.plain

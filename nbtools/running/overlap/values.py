@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar
 
-from nbtools.running.overlap.classes import Layer
 from nbtools.running.overlap.known import Rule
+from nbtools.running.overlap.layers import Layer
 
 if TYPE_CHECKING:
     from nbtools.running.overlap.scopes import Function
+
+T = TypeVar("T")
 
 
 class Own:
@@ -99,6 +101,40 @@ OBJECT = Own()
 """Any unchangeable object of a library's, such as a path. Nothing is ever kept in it."""
 NOTHING: Values = frozenset()
 SCALARS: Values = frozenset({SCALAR})
+
+
+def only(kind: type[T], values: Values) -> set[T]:
+    return {value for value in values if isinstance(value, kind)}
+
+
+def code_among(values: Values) -> Values:
+    """The values that are not data, such as functions, classes and modules."""
+    return {value for value in values if not isinstance(value, Own | Shared)}
+
+
+def is_librarys(value: Value) -> bool:
+    """Whether this may be an object of a library's, with methods that are known only by name."""
+    return isinstance(value, Own) and not value.plain
+
+
+def library_objects(values: Values) -> Values:
+    return set(filter(is_librarys, values))
+
+
+def is_the_calls_own(value: Value) -> TypeGuard[Own]:
+    """Whether the call made this, and nothing keeps it for other calls."""
+    return isinstance(value, Own) and value.kept is None
+
+
+def classes_of(values: Values) -> set[type]:
+    """The user's classes of which these may be instances."""
+    kinds: set[type] = set()
+    for value in values:
+        if isinstance(value, Own):
+            kinds |= value.classes
+        elif isinstance(value, Shared):
+            kinds |= value.layer.classes
+    return kinds
 
 
 @dataclass

@@ -22,14 +22,14 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from nbtools.record import Alone
-from nbtools.running.overlap import objects
+from nbtools.running.overlap import objects, reach
 from nbtools.running.overlap.gate import Gate
 from nbtools.tools.binding import Bound
 from nbtools.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from nbtools.running.overlap.classes import Layer
     from nbtools.running.overlap.findings import Findings
+    from nbtools.running.overlap.layers import Layer
 
 Kinds = frozenset[type]
 
@@ -51,7 +51,7 @@ class _Writers:
     def of(self, keys: Iterable[Hashable]) -> str:
         for key in self.by_key.keys() & keys:
             return self.by_key[key]
-        return self.by_key.get(objects.EVERYTHING, "")
+        return self.by_key.get(reach.EVERYTHING, "")
 
 
 class Overlap:
@@ -82,11 +82,11 @@ class Overlap:
         if objects.SCALARS.issuperset(map(type, given)):
             return self._verdict(tool, _NO_KINDS)
 
-        from nbtools.running.overlap import analysis, classes
+        from nbtools.running.overlap import kinds, layers
 
         try:
-            return self._verdict(tool, analysis.kinds_among(given))
-        except classes.TooFarError:
+            return self._verdict(tool, kinds.kinds_among(given))
+        except layers.TooFarError:
             return Alone("shared", "its arguments are too large to check")
 
     def why_alone_always(self, tool: Tool) -> Alone | None:
@@ -149,14 +149,14 @@ class Overlap:
                 changes_arguments = tool
         if changes_arguments is not None:
             # The model could pass it a mentioned variable or an earlier result, by name.
-            writers.add(returned | objects.keys_within_reach(self._named), changes_arguments)
+            writers.add(returned | reach.keys_within_reach(self._named), changes_arguments)
         return writers
 
 
 def _declared_kinds(tool: Tool) -> Kinds:
-    from nbtools.running.overlap import analysis
+    from nbtools.running.overlap import kinds
 
-    return analysis.declared_kinds(tool)
+    return kinds.declared_kinds(tool)
 
 
 def is_decided(tool: Tool) -> bool:
