@@ -90,6 +90,8 @@ SAFE = [
     "LOOP = []; LOOP.append(LOOP)\ndef f(): return len(LOOP)",
     "def f(): return [g('1') for g in map(same, [int, str, len, list, set, min, max, sorted, map, filter, functools.reduce])]",
     "def f(): r = CLIENT.get('u'); r.encoding = 'gbk'; return r.text",
+    "def f(x: str = ''): return isinstance(x, Point), isinstance(x, type(None)), hasattr(math, x)",
+    "def f(): return str(CLIENT.get('u').elapsed), str(CLIENT.base_url)",
     "def f(天气: str = ''): return 天气.strip()",
 ]
 # fmt: off
@@ -148,6 +150,10 @@ ALONE = {
     "def f(): json.loads('{}', object_hook=lambda d: LOG).append(1)": "LOG",
     "def f(): operator.itemgetter('a')(NESTED).append(1)": "NESTED",
     "def f(): heapq.heappush(LOG, 1)": "LOG",
+    "def f(): heapq.nlargest(1, [LOG], push)": "LOG",
+    "import textwrap\ndef f(): textwrap.indent('a', '', LOG.append)": "LOG",
+    "import hmac\ndef f(): hmac.new(b'', b'', impure)": "LOG",
+    "def f(): heapq.nsmallest(1, ['u'], post)": "post",
     "def f(): copy.deepcopy([impure])[0]()": "LOG",
     "def f(): Point(LOG).x.append(1)": "LOG",
     "def f(): Pair(1).b.append(1)": "Pair",

@@ -56,6 +56,7 @@ STATEMENTS = [
     "a = X", "b = X", "a, b = X, Y", "a, *b = X", "a += X", "a *= 2", "a.append(X)", "b.extend(X)", "a[0] = X",
     "a[:] = X", "a.insert(0, X)", "X.append([[9]])", "X[0].append([9])", "X.pop()", "X.reverse()", "del X[0]",
     "a[0].append([9])", "b[-1].append([9])", "a[0] += X", "push(X, Y)", "list(map(push, X[:]))",
+    "heapq.nlargest(1, X[:], push)",
     "for b in X: pass", "c = Box(0); c.put(X); a = c.v", "c = {}; c.update(k=X); b = c['k']",
     "c = {}; c |= [(0, X)]; a = c[0]", "c = X.append; c([[9]])",
 ]

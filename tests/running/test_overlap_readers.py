@@ -1,6 +1,5 @@
 """Ordinary reading tools, written as they are in notebooks, are found to be safe."""
 
-import pytest
 from notebook_cells import run_cell
 
 from nbtools import tool

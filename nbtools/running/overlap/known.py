@@ -29,7 +29,10 @@ class Gives(enum.Enum):
 
 @dataclass(frozen=True)
 class Rule:
-    """What a function or a method does. Only DERIVED and ANY call a positional argument."""
+    """What a function or a method does. It may call any function that it is given.
+
+    DERIVED and ANY may also call those that a positional argument holds.
+    """
 
     gives: Gives
     guard: guards.Guard | None = None
@@ -292,6 +295,9 @@ SERVICE_CLASSES = {
     "requests": _names("Session"),
 }
 """By package, the classes whose instances threads may share, for as long as none changes them."""
+
+ONLY_INSPECT = _names("callable hasattr isinstance issubclass")
+"""These are given functions, classes and modules, and never call them."""
 
 CLIENT_CALLBACKS = ("_auth", "_event_hooks", "auth", "hooks")
 """Where httpx and requests keep the user's code, which a request runs."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 from typing import TYPE_CHECKING
 
+from nbtools.running.overlap import known
 from nbtools.running.overlap.known import Gives, Rule
 from nbtools.running.overlap.values import (
     NOTHING,
     Arguments,
     Listed,
+    Method,
     Own,
     Unknown,
     Value,
@@ -56,11 +59,16 @@ class LibraryCall:
         """A library may call the functions that it is given, and any method of an instance."""
         within_reach = self._heap.reach(self._given.all())
         self._calls.instances.use_methods(within_reach)
-        if self._rule.gives in (Gives.DERIVED, Gives.ANY):
-            callbacks = within_reach
-        else:
-            callbacks = self._heap.reach(self._given.named())
+        callbacks = self._callbacks(within_reach)
         return self._calls.callbacks.call(callbacks, within_reach, self._given.site)
+
+    def _callbacks(self, within_reach: Values) -> Values:
+        if self._name in known.ONLY_INSPECT:
+            return NOTHING
+        if self._rule.gives in (Gives.DERIVED, Gives.ANY):
+            return within_reach
+        direct = itertools.filterfalse(_may_be_data, self._given.all())
+        return {*direct, *self._heap.reach(self._given.named())}
 
     def _change_arguments(self, answers: Values) -> None:
         given = self._given
@@ -159,6 +167,11 @@ def _passes_guard(rule: Rule, given: Arguments) -> bool:
     if rule.guard is None:
         return True
     return given.written is not None and rule.guard(given.written)
+
+
+def _may_be_data(value: Value) -> bool:
+    """An attribute of an object whose type is not known, such as `response.elapsed`."""
+    return isinstance(value, Method) and isinstance(value.receiver, Own)
 
 
 def _is_client(value: Value) -> bool:
