@@ -336,7 +336,7 @@ def test_a_tool_that_changes_its_argument_can_write_what_has_a_name():
     assert "grow can change" in reason(f, grow, named=[names["LOG"]])
     assert "grow can change" in reason(f, grow, get)
     made = tool(grow)
-    assert Overlap([made]).why_alone(made, NO_ARGUMENTS, ["LOG"]).reason == "it takes LOG"
+    assert Overlap([made]).judge(made, NO_ARGUMENTS, ["LOG"]).alone.reason == "it takes LOG"
 
 
 def test_a_call_is_judged_by_its_real_arguments():
@@ -345,7 +345,7 @@ def test_a_call_is_judged_by_its_real_arguments():
     overlap = Overlap([made])
 
     def why(value):
-        return overlap.why_alone(made, Bound({}, kwargs={"x": value}), [])
+        return overlap.judge(made, Bound({}, kwargs={"x": value}), []).alone
 
     assert why({"a": [1, names["PATH"]]}) is None
     assert "LOG" in why([names["Loud"]()]).reason
@@ -362,13 +362,13 @@ def test_the_verdict_follows_what_is_bound_now():
     names = cell("def f(): return same(RATE)")
     made = tool(names["f"])
     overlap = Overlap([made])
-    assert overlap.why_alone(made, NO_ARGUMENTS, []) is None
+    assert overlap.judge(made, NO_ARGUMENTS, []).alone is None
     names["RATE"] = iter("ab")
-    assert overlap.why_alone(made, NO_ARGUMENTS, []).reason == "it uses RATE"
+    assert overlap.judge(made, NO_ARGUMENTS, []).alone.reason == "it uses RATE"
     names["RATE"] = 2
-    assert overlap.why_alone(made, NO_ARGUMENTS, []) is None
+    assert overlap.judge(made, NO_ARGUMENTS, []).alone is None
     run_cell("def same(x): impure()", names)
-    assert "LOG" in overlap.why_alone(made, NO_ARGUMENTS, []).reason
+    assert "LOG" in overlap.judge(made, NO_ARGUMENTS, []).alone.reason
 
 
 def test_a_later_turn_sees_new_contents_and_new_formatters():

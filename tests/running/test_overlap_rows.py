@@ -71,6 +71,24 @@ def test_a_tool_that_is_marked_parallel_does_not_wait_for_one_that_runs_alone(ma
     assert {each.value for each in calls} == {0, 1}
 
 
+@pytest.mark.parametrize(
+    ("body", "disturbs"),
+    [
+        ("LOG.append(1)", False),
+        ("LOG.append(1); os.chdir('..')", True),
+        ("global LOG; LOG = []", True),
+        ("os.environ['A'] = 'b'", True),
+        ("open('x', 'w')", True),
+        ("httpx.post('u')", True),
+    ],
+)
+def test_only_a_call_that_changes_more_than_data_keeps_readers_out(body, disturbs):
+    made = tool(run_cell(f"import httpx, os\nLOG = []\ndef f(): {body}")["f"])
+    verdict = Overlap([made]).judge(made, Bound({}), [])
+    assert verdict.alone
+    assert verdict.disturbs == disturbs
+
+
 def test_a_call_that_waited_is_judged_by_what_is_bound_after_the_wait():
     names = run_cell("SOURCE = 'ab'\ndef read(): return list(SOURCE)")
     made = tool(names["read"])
@@ -95,10 +113,10 @@ class WatchedToken(CancelToken):
         return super().wait(*args)
 
 
-def queue_up(pool, gate, alone, passed):
+def queue_up(pool, gate, disturbs, passed):
     def go():
-        with gate.passing(alone, token):
-            passed.append(alone)
+        with gate.passing(disturbs, token):
+            passed.append(disturbs)
 
     token = WatchedToken()
     future = pool.submit(go)
@@ -109,8 +127,8 @@ def queue_up(pool, gate, alone, passed):
 def test_newcomers_gather_by_kind_behind_those_that_wait():
     gate, passed = Gate(), []
     with ThreadPoolExecutor(4) as pool, gate.passing(False, CancelToken()):
-        for alone in (True, False, True, False):
-            queue_up(pool, gate, alone, passed)
+        for disturbs in (True, False, True, False):
+            queue_up(pool, gate, disturbs, passed)
         assert passed == []
     assert passed == [True, True, False, False]
 

@@ -6,7 +6,7 @@ connection hidden in an imported module; a list of safe things can only cost spe
 Deciding, and acting on it:
 
     verdict      the rule, which weighs one tool's findings against what the others can write
-    gate, seat   how the rows of a map keep overlapping calls apart from those that run alone
+    gate, seat   how the rows of a map keep overlapping calls apart from those that disturb them
 
 Reading a tool's code:
 

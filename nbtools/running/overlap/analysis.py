@@ -155,6 +155,7 @@ class _Analysis:
         if findings.changes_arguments and (self._kinds or has_validators(self._tool)):
             # A validator or a default factory may have put a shared object into the argument.
             self._heap.object_to("it changes an argument that may hold shared objects")
+            findings.disturbs = True
 
 
 def _registered_formatters() -> object:

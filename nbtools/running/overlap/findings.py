@@ -18,6 +18,8 @@ class Findings:
     def __init__(self) -> None:
         self.obstacle = ""
         """The first reason that was found for it to run alone."""
+        self.disturbs = False
+        """It may change more than containers and instances, whose readers are all known."""
         self.changes_arguments = False
         self.reads: dict[frozenset[Hashable], str] = {}
         """The changeable objects that it reads, with the names by which it reaches them."""

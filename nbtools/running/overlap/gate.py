@@ -1,4 +1,4 @@
-"""Keep a call that runs alone apart from the overlapping calls of a map's other rows.
+"""Keep a call that may disturb others apart from the overlapping calls of a map's other rows.
 
 Code that is not known can change anything for a moment: a file, the environment, the working
 directory, the time zone, a library's options. No reading of source can list what would notice. So
@@ -6,8 +6,8 @@ the two kinds of call take turns, and every call sees what it could have seen in
 
 Calls pass in groups of one kind. While one group is inside, newcomers gather into the next, so
 that a map pays for one change of sides per group rather than one per call. Nobody joins the group
-that is inside once another is waiting, so neither kind can starve. The members of a group that
-runs alone then take the caller's thread one at a time.
+that is inside once another is waiting, so neither kind can starve. Calls that run alone then
+take the caller's thread one at a time.
 """
 
 import contextlib
@@ -21,14 +21,14 @@ from nbtools.stopping.token import CancelToken
 class _Group:
     """Calls of one kind that pass the gate together."""
 
-    def __init__(self, alone: bool) -> None:
-        self.alone = alone
+    def __init__(self, disturbs: bool) -> None:
+        self.disturbs = disturbs
         self.members = 0
         self.admitted: Future[None] = Future()
 
 
 class Gate:
-    """Lets in either calls that overlap or calls that run alone, but never both."""
+    """Lets in either calls that may disturb others or calls that do not, but never both."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -36,8 +36,8 @@ class Gate:
         """The first is inside, and the others wait in order."""
 
     @contextlib.contextmanager
-    def passing(self, alone: bool, token: CancelToken) -> Iterator[None]:
-        group = self._join(alone)
+    def passing(self, disturbs: bool, token: CancelToken) -> Iterator[None]:
+        group = self._join(disturbs)
         try:
             if not group.admitted.done():
                 token.wait(group.admitted)
@@ -46,19 +46,19 @@ class Gate:
         finally:
             self._leave(group)
 
-    def _join(self, alone: bool) -> _Group:
+    def _join(self, disturbs: bool) -> _Group:
         with self._lock:
-            group = self._open_group(alone)
+            group = self._open_group(disturbs)
             group.members += 1
             self._admit_first()
         return group
 
-    def _open_group(self, alone: bool) -> _Group:
+    def _open_group(self, disturbs: bool) -> _Group:
         waiting = self._groups[1:]
         for group in waiting or self._groups:
-            if group.alone == alone:
+            if group.disturbs == disturbs:
                 return group
-        self._groups.append(_Group(alone))
+        self._groups.append(_Group(disturbs))
         return self._groups[-1]
 
     def _leave(self, group: _Group) -> None:

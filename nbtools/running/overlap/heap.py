@@ -72,6 +72,7 @@ class Heap:
     def unknown(self, name: str, reason: str = "") -> Values:
         self.object_to(reason or f"it uses {name}")
         self.findings.known_writes.add(SURROUNDINGS)
+        self.findings.disturbs = True
         return {Unknown(name)}
 
     def expose(self, value: object, name: str, reason: str = "") -> Values:
@@ -82,6 +83,7 @@ class Heap:
     def write(self, key: Hashable, name: str) -> None:
         self.object_to(f"it changes {name}")
         self.findings.known_writes.add(key)
+        self.findings.disturbs = True
 
     def read_surroundings(self, name: str) -> None:
         self.findings.reads_afresh.setdefault(SURROUNDINGS, name)

@@ -50,6 +50,7 @@ class LibraryCall:
     def _note_effects(self) -> None:
         if self._rule.sends:
             self._heap.object_to(f"it may write over HTTP ({self._name})")
+            self._heap.findings.disturbs = True
         if self._rule.files:
             self._heap.read_surroundings("files")
         if self._rule.environment:

@@ -1,8 +1,8 @@
 """The rule for overlap: a tool must write nothing, and read nothing that another tool can write.
 
-A call that runs alone is a barrier, in its own reply and, through `gate`, across the rows of a
-`map`. So what it does to a file, the environment or a variable is over before a reader starts. A
-tool that is marked parallel or has an executor is no barrier.
+A call that runs alone is a barrier in its own reply. If it may change a file, the environment or a
+variable, `gate` makes it one across the rows of a `map` too, so that the change is over before a
+reader starts. A tool that is marked parallel or has an executor is no barrier.
 
 | A tool reads | It runs alone if an offered tool |
 |---|---|
@@ -19,7 +19,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nbtools.record import Alone
 from nbtools.running.overlap import objects, reach
@@ -36,6 +36,15 @@ Kinds = frozenset[type]
 _NO_KINDS: Kinds = frozenset()
 _lasting: weakref.WeakKeyDictionary[Tool, dict[Kinds, Findings]] = weakref.WeakKeyDictionary()
 """The findings that depend on no data, and so can serve later turns."""
+
+
+class Verdict(NamedTuple):
+    """How one call may run."""
+
+    alone: Alone | None
+    """Why it must run alone, or None if it may overlap."""
+    disturbs: bool
+    """It may change what an overlapping call reads, and so must keep out those of other rows."""
 
 
 class _Writers:
@@ -66,18 +75,15 @@ class Overlap:
         self._lock = threading.Lock()
         self._layers: dict[int, Layer] = {}
         self._findings: dict[tuple[Tool, Kinds], Findings] = {}
-        self._verdicts: dict[tuple[Tool, Kinds], tuple[Findings, Alone | None]] = {}
+        self._verdicts: dict[tuple[Tool, Kinds], tuple[Findings, Verdict]] = {}
         self._writers: dict[bool, _Writers] = {}
 
-    def why_alone(self, tool: Tool, bound: Bound, by_name: list[str]) -> Alone | None:
-        """Why this call must run alone, or None if it may overlap.
-
-        `by_name` lists the user's objects that the call takes, which others could take as well.
-        """
+    def judge(self, tool: Tool, bound: Bound, by_name: list[str]) -> Verdict:
+        """`by_name` lists the user's objects that the call takes, which others could take too."""
         if is_decided(tool):
             return _as_marked(tool)
         if by_name:
-            return Alone("shared", f"it takes {by_name[0]}")
+            return Verdict(Alone("shared", f"it takes {by_name[0]}"), disturbs=True)
         given = [*bound.args, *bound.kwargs.values()]
         if objects.SCALARS.issuperset(map(type, given)):
             return self._verdict(tool, _NO_KINDS)
@@ -87,22 +93,23 @@ class Overlap:
         try:
             return self._verdict(tool, kinds.kinds_among(given))
         except layers.TooFarError:
-            return Alone("shared", "its arguments are too large to check")
+            return Verdict(Alone("shared", "its arguments are too large to check"), disturbs=True)
 
     def why_alone_always(self, tool: Tool) -> Alone | None:
-        """The verdict for a call whose arguments are as declared, and none of them a name."""
+        """Why a call runs alone even if its arguments are as declared, and none of them a name."""
         if is_decided(tool):
-            return _as_marked(tool)
-        return self._verdict(tool, _declared_kinds(tool))
+            return _as_marked(tool).alone
+        return self._verdict(tool, _declared_kinds(tool)).alone
 
-    def _verdict(self, tool: Tool, kinds: Kinds) -> Alone | None:
+    def _verdict(self, tool: Tool, kinds: Kinds) -> Verdict:
         known = self._verdicts.get((tool, kinds))
         if known is not None and known[0].are_current():
             return known[1]
         with self._lock:
             findings = self._current_findings(tool, kinds)
             reason = findings.obstacle or self._conflict(findings)
-            verdict = Alone("shared", reason) if reason else None
+            alone = Alone("shared", reason) if reason else None
+            verdict = Verdict(alone, findings.disturbs)
             self._verdicts[tool, kinds] = (findings, verdict)
         return verdict
 
@@ -168,7 +175,7 @@ def _always_overlaps(tool: Tool) -> bool:
     return is_decided(tool) and tool.parallel is not False
 
 
-def _as_marked(tool: Tool) -> Alone | None:
+def _as_marked(tool: Tool) -> Verdict:
     if tool.parallel is False:
-        return Alone("marked", "it is marked serial")
-    return None
+        return Verdict(Alone("marked", "it is marked serial"), disturbs=True)
+    return Verdict(None, disturbs=False)
