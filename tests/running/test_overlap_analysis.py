@@ -90,6 +90,8 @@ SAFE = [
     "LOOP = []; LOOP.append(LOOP)\ndef f(): return len(LOOP)",
     "def f(): return [g('1') for g in map(same, [int, str, len, list, set, min, max, sorted, map, filter, functools.reduce])]",
     "def f(): r = CLIENT.get('u'); r.encoding = 'gbk'; return r.text",
+    "def f(x: str = ''): return isinstance(x, Point), isinstance(x, type(None)), hasattr(math, x)",
+    "def f(): return str(CLIENT.get('u').elapsed), str(CLIENT.base_url)",
     "def f(天气: str = ''): return 天气.strip()",
 ]
 # fmt: off
@@ -148,6 +150,10 @@ ALONE = {
     "def f(): json.loads('{}', object_hook=lambda d: LOG).append(1)": "LOG",
     "def f(): operator.itemgetter('a')(NESTED).append(1)": "NESTED",
     "def f(): heapq.heappush(LOG, 1)": "LOG",
+    "def f(): heapq.nlargest(1, [LOG], push)": "LOG",
+    "import textwrap\ndef f(): textwrap.indent('a', '', LOG.append)": "LOG",
+    "import hmac\ndef f(): hmac.new(b'', b'', impure)": "LOG",
+    "def f(): heapq.nsmallest(1, ['u'], post)": "post",
     "def f(): copy.deepcopy([impure])[0]()": "LOG",
     "def f(): Point(LOG).x.append(1)": "LOG",
     "def f(): Pair(1).b.append(1)": "Pair",
@@ -189,6 +195,7 @@ ALONE = {
     "async def f(): await asyncio.create_subprocess_shell('x')": "create_subprocess_shell",
     "def f(): os.environ['A'] = 'b'": "os.environ",
     "def f(): os.environ.setdefault('A', 'b')": "os.environ",
+    "import zoneinfo\ndef f(): zoneinfo.reset_tzpath([])": "reset_tzpath",
     "def f(): logger.setLevel(1)": "setLevel",
     "def f(): logging.getLogger().handlers.clear()": "logger",
     # HTTP.
@@ -256,14 +263,24 @@ BESIDE = [
     ("THING.go(os.environ['A'], os.environ.get('B'))", "os.environ['A']", None),
     ("CLIENT.event_hooks.get('request').append(same)", "CLIENT.get('u')", "CLIENT"),
     ("exec('pass')", "TABLE['a']", "TABLE"),
+    ("import sys; sys._getframe().f_globals['TABLE'].clear()", "TABLE['a']", "TABLE"),
+    ("import sys; sys.modules[__name__].TABLE.clear()", "TABLE['a']", "TABLE"),
+    ("from importlib import import_module as m; m('a').TABLE.clear()", "TABLE['a']", "TABLE"),
+    ("__import__('a').TABLE.clear()", "TABLE['a']", "TABLE"),
+    ("THING.eval()", "TABLE['a']", None),
     ("SHOP.sell()", "SHOP.sold", "SHOP"),
     ("logger.setLevel(1)", "logger.info('a')", None),
 ]
-# Outside a map `other` is a barrier, so these conflict only in one.
-BESIDE_IN_MAP = [
+# `other` is a barrier, so these conflict only if it is marked parallel.
+BESIDE_PARALLEL = [
     ("global RATE; RATE = 2", "RATE", "RATE"),
     ("PATH.write_text('')", "open('x').read()", "files"),
     ("THING.go()", "pd.read_csv('x')", "files"),
+    ("THING.go()", "os.getenv('A')", "os.environ"),
+    ("THING.go()", "os.environ['A']", "os.environ"),
+    ("os.chdir('..')", "os.getcwd()", "files"),
+    ("os.chdir('..')", "PATH.absolute()", "files"),
+    ("THING.go()", "os.path.expanduser('~')", "files"),
 ]
 NO_ARGUMENTS = Bound({})
 
@@ -285,7 +302,7 @@ def cell(source):
 
 @pytest.mark.parametrize("source", SAFE)
 def test_safe_tools_may_overlap(source):
-    assert reason(cell(source)["f"], in_map=True) is None
+    assert reason(cell(source)["f"]) is None
 
 
 @pytest.mark.parametrize("source", ALONE)
@@ -303,11 +320,10 @@ def test_a_container_is_constant_only_if_no_offered_tool_can_write_it(other, rea
     assert reason(names["f"], names["other"]) == expected
 
 
-@pytest.mark.parametrize(("other", "read", "name"), BESIDE_IN_MAP)
+@pytest.mark.parametrize(("other", "read", "name"), BESIDE_PARALLEL)
 def test_files_and_variables_conflict_where_the_writer_is_no_barrier(other, read, name):
     names = cell(f"def other(): {other}\ndef f(): return {read}")
     assert reason(names["f"], names["other"]) is None
-    assert name in reason(names["f"], names["other"], in_map=True)
     assert name in reason(names["f"], tool(names["other"], parallel=True))
 
 
@@ -320,7 +336,7 @@ def test_a_tool_that_changes_its_argument_can_write_what_has_a_name():
     assert "grow can change" in reason(f, grow, named=[names["LOG"]])
     assert "grow can change" in reason(f, grow, get)
     made = tool(grow)
-    assert Overlap([made]).why_alone(made, NO_ARGUMENTS, ["LOG"]).reason == "it takes LOG"
+    assert Overlap([made]).judge(made, NO_ARGUMENTS, ["LOG"]).alone.reason == "it takes LOG"
 
 
 def test_a_call_is_judged_by_its_real_arguments():
@@ -329,7 +345,7 @@ def test_a_call_is_judged_by_its_real_arguments():
     overlap = Overlap([made])
 
     def why(value):
-        return overlap.why_alone(made, Bound({}, kwargs={"x": value}), [])
+        return overlap.judge(made, Bound({}, kwargs={"x": value}), []).alone
 
     assert why({"a": [1, names["PATH"]]}) is None
     assert "LOG" in why([names["Loud"]()]).reason
@@ -346,13 +362,13 @@ def test_the_verdict_follows_what_is_bound_now():
     names = cell("def f(): return same(RATE)")
     made = tool(names["f"])
     overlap = Overlap([made])
-    assert overlap.why_alone(made, NO_ARGUMENTS, []) is None
+    assert overlap.judge(made, NO_ARGUMENTS, []).alone is None
     names["RATE"] = iter("ab")
-    assert overlap.why_alone(made, NO_ARGUMENTS, []).reason == "it uses RATE"
+    assert overlap.judge(made, NO_ARGUMENTS, []).alone.reason == "it uses RATE"
     names["RATE"] = 2
-    assert overlap.why_alone(made, NO_ARGUMENTS, []) is None
+    assert overlap.judge(made, NO_ARGUMENTS, []).alone is None
     run_cell("def same(x): impure()", names)
-    assert "LOG" in overlap.why_alone(made, NO_ARGUMENTS, []).reason
+    assert "LOG" in overlap.judge(made, NO_ARGUMENTS, []).alone.reason
 
 
 def test_a_later_turn_sees_new_contents_and_new_formatters():

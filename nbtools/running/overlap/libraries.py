@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 from typing import TYPE_CHECKING
 
+from nbtools.running.overlap import known
 from nbtools.running.overlap.known import Gives, Rule
 from nbtools.running.overlap.values import (
     NOTHING,
     Arguments,
     Listed,
+    Method,
     Own,
-    Shared,
     Unknown,
     Value,
     Values,
+    classes_of,
+    code_among,
+    is_the_calls_own,
+    library_objects,
 )
 
 if TYPE_CHECKING:
@@ -44,20 +50,26 @@ class LibraryCall:
     def _note_effects(self) -> None:
         if self._rule.sends:
             self._heap.object_to(f"it may write over HTTP ({self._name})")
+            self._heap.findings.disturbs = True
         if self._rule.files:
-            self._heap.findings.reads_files = True
+            self._heap.read_surroundings("files")
         if self._rule.environment:
             self._heap.meet(os.environ, "os.environ")
 
     def _call_back(self) -> Values:
         """A library may call the functions that it is given, and any method of an instance."""
         within_reach = self._heap.reach(self._given.all())
-        self._calls.use_methods(within_reach)
+        self._calls.instances.use_methods(within_reach)
+        callbacks = self._callbacks(within_reach)
+        return self._calls.callbacks.call(callbacks, within_reach, self._given.site)
+
+    def _callbacks(self, within_reach: Values) -> Values:
+        if self._name in known.ONLY_INSPECT:
+            return NOTHING
         if self._rule.gives in (Gives.DERIVED, Gives.ANY):
-            callbacks = within_reach
-        else:
-            callbacks = self._heap.reach(self._given.named())
-        return self._calls.call_back(callbacks, within_reach, self._given.site)
+            return within_reach
+        direct = itertools.filterfalse(_may_be_data, self._given.all())
+        return {*direct, *self._heap.reach(self._given.named())}
 
     def _change_arguments(self, answers: Values) -> None:
         given = self._given
@@ -96,7 +108,7 @@ class LibraryCall:
             return {self._make(parts), *parts}
         parts = self._parts() | answers
         # The result may be a view, through which an argument of the call's own changes.
-        return {self._make(parts), *parts, *filter(_is_own, arguments)}
+        return {self._make(parts), *parts, *filter(is_the_calls_own, arguments)}
 
     def _filled(self) -> Own:
         given = self._given
@@ -109,8 +121,8 @@ class LibraryCall:
         if self._rule.gives is Gives.CLONE:
             within = self._heap.reach(sources)
             # Code is not copied, so a deep copy still holds the very same functions.
-            copy = self._make({value for value in within if not isinstance(value, Own | Shared)})
-            self._heap.add(copy.classes, self._calls.classes_of(within))
+            copy = self._make(code_among(within))
+            self._heap.add(copy.classes, classes_of(within))
             return copy
         if self._rule.gives is Gives.MERGED:
             return self._make(self._entries(sources) | self._given.named(), plain=True)
@@ -118,7 +130,7 @@ class LibraryCall:
         keeps_type = self._name in ("copy", "values", "keys", "union", "difference")
         copy = self._make(self._heap.items(sources), plain=not keeps_type)
         if self._name == "copy":
-            self._heap.add(copy.classes, self._calls.classes_of(sources))
+            self._heap.add(copy.classes, classes_of(sources))
         return copy
 
     def _item(self) -> Values:
@@ -131,7 +143,7 @@ class LibraryCall:
         if self._rule.merges:
             # `sum` joins lists.
             return {self._make(self._heap.items(found)), *given.rest(), *given.named()}
-        if self._name == "get" and any(map(_is_librarys, given.first())):
+        if self._name == "get" and library_objects(given.first()):
             # This may be a client, and the result a response.
             found.add(self._make(NOTHING))
         return found
@@ -158,13 +170,10 @@ def _passes_guard(rule: Rule, given: Arguments) -> bool:
     return given.written is not None and rule.guard(given.written)
 
 
-def _is_own(value: Value) -> bool:
-    return isinstance(value, Own) and value.kept is None
+def _may_be_data(value: Value) -> bool:
+    """An attribute of an object whose type is not known, such as `response.elapsed`."""
+    return isinstance(value, Method) and isinstance(value.receiver, Own)
 
 
 def _is_client(value: Value) -> bool:
     return isinstance(value, Own) and value.is_client
-
-
-def _is_librarys(value: Value) -> bool:
-    return isinstance(value, Own) and not value.plain
