@@ -18,6 +18,7 @@ from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.docstrings import Docs
 from nbtools.tools.names import Names
 from nbtools.tools.parameter import ABSENT, Parameter
+from nbtools.tools.schema import object_schema
 from nbtools.util.text import one_line
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -47,7 +48,7 @@ class FunctionSignature:
 
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self.description = docs.description
-        self.schema = _object_schema(parameters, shared)
+        self.schema = _schema(parameters, shared)
         self.untyped = [parameter.name for parameter in parameters if parameter.untyped]
         self.runs_user_code = any(parameter.runs_user_code for parameter in parameters)
 
@@ -61,7 +62,7 @@ class FunctionSignature:
                 try:
                     value = parameter.convert(arguments[name], names)
                 except InvalidArgumentsError as error:
-                    problems += [Problem((name, *path), words) for path, words in error.problems]
+                    problems += [problem.under(name) for problem in error.problems]
                     continue
             if value is ABSENT and parameter.required:
                 problems.append(Problem.missing(name))
@@ -133,6 +134,11 @@ def _inside_partials(fn: Any) -> Any:
     return fn
 
 
+def _original(fn: Any) -> Any:
+    """The function as it was defined, inside any partials and decorators."""
+    return inspect.unwrap(_inside_partials(fn))
+
+
 def _docstring(fn: Any) -> Any:
     """A partial has its function's docstring, unless it was given one of its own."""
     if isinstance(fn, functools.partial) and "__doc__" in vars(fn):
@@ -142,13 +148,13 @@ def _docstring(fn: Any) -> Any:
 
 def _namespace(fn: Any) -> Json:
     """Where the names in a function's annotations are looked up."""
-    original = inspect.unwrap(_inside_partials(fn))
+    original = _original(fn)
     return getattr(original, "__globals__", annotations.module_namespace(original))
 
 
 def _filename(fn: Any) -> str:
     """The file or the cell that defines a function."""
-    code = getattr(inspect.unwrap(_inside_partials(fn)), "__code__", None)
+    code = getattr(_original(fn), "__code__", None)
     return str(code.co_filename if code else _namespace(fn).get("__file__", ""))
 
 
@@ -160,12 +166,10 @@ def _unusable_type(tool: str, parameter: str, error: Exception) -> ConfigError:
     )
 
 
-def _object_schema(parameters: list[Parameter], shared: Json) -> Json:
+def _schema(parameters: list[Parameter], shared: Json) -> Json:
     properties = {parameter.name: parameter.schema for parameter in parameters}
-    schema: Json = {"type": "object", "properties": properties}
     required = [parameter.name for parameter in parameters if parameter.required]
-    if required:
-        schema["required"] = required
+    schema = object_schema(properties, required)
     if shared:
         schema["$defs"] = shared
     return schema

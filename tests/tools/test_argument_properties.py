@@ -4,8 +4,9 @@ import dataclasses
 import datetime as dt
 import enum
 import json
+import re
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jsonschema
 import pydantic
@@ -83,6 +84,9 @@ def as_object(samples, build=dict):
     return perhaps_in_a_string(Sample(meant, plain, "{" + ", ".join(pairs) + "}"))
 
 
+PASSES_ON = pydantic.WrapValidator(lambda value, handler: handler(value))
+
+
 def containers_of(one, other):
     both = st.fixed_dictionaries({"a": one.samples, "名": other.samples})
     data = dataclasses.make_dataclass("Data", [("a", one.annotation), ("名", other.annotation)])
@@ -94,6 +98,7 @@ def containers_of(one, other):
             Kind(list[one.annotation], st.lists(one.samples, max_size=3).flatmap(as_list)),
             Kind(dict[str, one.annotation], entries.flatmap(as_object)),
             Kind(tuple[one.annotation, other.annotation], pairs.flatmap(lambda s: as_list(s, tuple))),
+            Kind(Annotated[one.annotation, PASSES_ON], one.samples),
             Kind(data, both.flatmap(lambda samples: as_object(samples, data))),
             Kind(model, both.flatmap(lambda samples: as_object(samples, model))),
         ]
@@ -165,23 +170,46 @@ def test_anything_else_is_kept_whole_or_refused_for_a_reason_in_the_schema(kind,
     written = data.draw(mutated(data.draw(kind.samples).plain))
     made = annotated(kind.annotation)
     json_tool = Tool.from_schema({"name": "f", "parameters": made.schema}, lambda x: x)
-    allowed = jsonschema.Draft202012Validator(made.schema).is_valid({"x": written})
+    allowed = is_allowed(made.schema, {"x": written})
     for each in (made, json_tool):
         try:
             value = got(each, json.dumps(written))
         except InvalidCallError as error:
-            assert not allowed or is_explained(str(error), json.dumps(made.schema))
+            # JSON Schema cannot say which numbers a float holds.
+            assert not allowed or f"a float cannot hold {2**53 + 1}" in str(error)
         else:
             assert says_the_same(written, value)
 
 
-def is_explained(error, schema):
-    """JSON Schema has any key allowed and a number exact, and does not check formats or prose."""
-    if "no such key" in error or "without loss" in error:
-        return True
-    if "In order" in schema:
-        return True
-    return '"format"' in schema and ("decimal" in error or "date" in error)
+FORMATS = jsonschema.FormatChecker(())
+FORMATS.checks("decimal", ArithmeticError)(
+    lambda v: not isinstance(v, str) or Decimal(v).is_finite()
+)
+FORMATS.checks("date-time", ValueError)(
+    lambda v: not isinstance(v, str) or dt.datetime.fromisoformat(v)
+)
+
+
+def is_allowed(schema, value):
+    """By a reader who heeds formats, and the order that a tuple's description gives."""
+    heeded = json.loads(json.dumps(schema), object_hook=with_order)
+    return jsonschema.Draft202012Validator(heeded, format_checker=FORMATS).is_valid(value)
+
+
+def with_order(node):
+    order = re.search(r"In order: (.*)\.", node.get("description", ""))
+    if not order:
+        return node
+    choices = node["items"]["anyOf"]
+    named = {kind_of(choice): choice for choice in choices}
+    named |= {f"choice {number}": choice for number, choice in enumerate(choices, 1)}
+    return node | {"prefixItems": [named[name] for name in order[1].split(", ")]}
+
+
+def kind_of(schema):
+    if "anyOf" in schema:
+        return " or ".join(map(kind_of, schema["anyOf"]))
+    return schema.get("format") or schema.get("type", "any")
 
 
 @quick
