@@ -1,28 +1,10 @@
-"""The running cell: its identity, its text as typed, and running its body as ordinary code."""
+"""The running cell: its text as typed, and running its body as ordinary code."""
 
 import ast
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nbtools import frontend
-
-
-class Identity(NamedTuple):
-    """Which cell is running, which tells a cell that runs again from a new one."""
-
-    cell: str | None
-    """The cell's id, where the front end sends one."""
-    run: str | None
-    """An id for this run of the cell, which only a kernel has."""
-
-
-def identity() -> Identity:
-    request = frontend.request()
-    metadata = request.get("metadata") or {}
-    colab = metadata.get("colab") or {}
-    cell = metadata.get("cellId") or colab.get("cell_id")
-    run = request.get("header", {}).get("msg_id")
-    return Identity(cell, run)
 
 
 def as_typed(shell: Any, raw_cell: str, body: str) -> str:

@@ -22,7 +22,7 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
     """Run %chat: apply its flags, then show the settings or the turn that was asked for."""
     _check_chat_options(options)
     _configure(session.chat, options)
-    notes = history_commands.change(shell, session, options)
+    notes = history_commands.change(session, options)
     if options.show is not None:
         history_commands.show(shell, session, options.show)
         return
@@ -115,12 +115,17 @@ def ask(magics: Any, session: Session, line: str, body: str) -> None:
     """Run %%ask."""
     namespace = magics.shell.user_ns
     options = _read_ask_line(line)
+    # A widget's callback may ask too, and no cell is run for that.
+    session.before_cell(magics.widget)
+    session.tracker.take_changes()
+    if options.new:
+        session.tracker.start_afresh()
     typed = cells.as_typed(magics.shell, magics.raw_cell, body)
     question, variables = mentions.expand(typed, namespace)
     tools = _chosen_tools(session.chat, options.tools)
     schema = look_up(namespace, options.schema) if options.schema else None
     asked = Options(options.choice, options.max_rounds, schema, variables, frozenset(variables))
-    cell = AskCell(question, f"{line}\n{body}", asked, options.model, tools, options.new)
+    cell = AskCell(question, asked, options.model, tools)
 
     previous = session.last
     try:

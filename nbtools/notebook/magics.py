@@ -17,6 +17,7 @@ from IPython.core.magic import (
 )
 from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
 
+from nbtools.notebook.history import location
 from nbtools.settings import RULES, Settings
 
 if TYPE_CHECKING:
@@ -61,11 +62,12 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         if self._session is None:
             from nbtools.notebook.session import Session
 
-            session = Session()
+            session = Session(self.shell.user_ns)
             values = {name: getattr(self, name) for name in _CONFIGURABLE}
             session.chat.settings = Settings(**values)
             self._session = session
             model = self.model or os.environ.get("NBTOOLS_MODEL", "").strip()
+            session.before_cell(self.widget)
             session.chat.configure(model or None)
         return self._session
 
@@ -80,8 +82,14 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         if self._session and (change.new or change.name != "model"):
             setattr(self._session.chat, change.name, change.new)
 
-    def remember_cell(self, info: Any) -> None:
+    def before_cell(self, info: Any) -> None:
         self.raw_cell = info.raw_cell
+        if self._session:
+            self._session.before_cell(self.widget)
+
+    def after_cell(self, result: Any) -> None:
+        if self._session and result is not None and not result.success:
+            self._session.after_failed_cell()
 
     def complete(self, _: object, event: Any) -> list[str] | None:
         from nbtools.notebook.complete import complete
@@ -188,8 +196,19 @@ def load(shell: Any) -> None:
     shell.register_magics(magics)
     if magics not in shell.configurables:
         shell.configurables.append(magics)
-    shell.events.register("pre_run_cell", magics.remember_cell)
+    shell.events.register("pre_run_cell", magics.before_cell)
+    shell.events.register("post_run_cell", magics.after_cell)
     shell.set_hook("complete_command", magics.complete, re_key=_MAGIC_LINE)
+    _keep_recording(shell)
+
+
+def _keep_recording(shell: Any) -> None:
+    """Run All has cleared the outputs, and a cell may yet fail above the one that starts replay."""
+    notebook = location.at_start(shell.user_ns)
+    if notebook and location.mentions_replay(notebook):
+        from nbtools.notebook.history import spare
+
+        spare.keep_if_it_replays(notebook)
 
 
 def unload(shell: Any) -> None:
@@ -198,5 +217,6 @@ def unload(shell: Any) -> None:
         for name in table:
             shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables.remove(magics)
-    shell.events.unregister("pre_run_cell", magics.remember_cell)
+    shell.events.unregister("pre_run_cell", magics.before_cell)
+    shell.events.unregister("post_run_cell", magics.after_cell)
     shell.strdispatchers["complete_command"].regexs.pop(_MAGIC_LINE, None)

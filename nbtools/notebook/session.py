@@ -1,16 +1,12 @@
-"""The chat behind the magics, and which cell owns each of its turns.
-
-A cell that runs again replaces its own turn, and the turns after it leave the context. To do that,
-the session keeps a log: the turns that `--new` left behind, and then the chat's own.
-"""
+"""The chat behind the magics, and all else that they keep between cells."""
 
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from nbtools import frontend
 from nbtools.chat import Chat
@@ -18,14 +14,18 @@ from nbtools.errors import ConfigError
 from nbtools.loop.conversation import Preparation
 from nbtools.loop.plan import Options
 from nbtools.models.model import Model
-from nbtools.notebook import cells
-from nbtools.record import Call, Turn
+from nbtools.notebook.history import runs
+from nbtools.notebook.history.changes import Outdated, Unresumed
+from nbtools.notebook.history.page import Pages, Report
+from nbtools.notebook.history.reloads import Unsaved
+from nbtools.notebook.history.tracker import Tracker
+from nbtools.record import Call, Json, Turn
 from nbtools.running.caller import run_blocking
 from nbtools.tools.tool import Tool
-from nbtools.util.text import count
 
 if TYPE_CHECKING:
     from nbtools.models.replay import Recording
+    from nbtools.notebook.history.spare import Spare
 
 
 def current_chat() -> Chat:
@@ -41,49 +41,54 @@ def current_chat() -> Chat:
 
 
 @dataclass(frozen=True)
-class Owner:
-    """The run of a cell that asked a turn."""
-
-    cell: str | None = None
-    """The cell's id, where the front end sends one."""
-    run: str | None = None
-    source: str = ""
-
-
-@dataclass(frozen=True)
 class AskCell:
     """What a %%ask cell says."""
 
     question: str
-    source: str
     options: Options
     model: str | None
     tools: Sequence[Tool] | None
-    new: bool
 
 
 class Session:
     """All that the magics keep between cells."""
 
-    def __init__(self) -> None:
+    def __init__(self, namespace: dict[str, Any]) -> None:
         self.chat = Chat()
-        self.recording: Recording | None = None
+        self.tracker = Tracker(self.chat)
         self.last: Turn | None = None
-        """The turn that was asked last, even if it did not enter the chat."""
-        self.behind: list[Turn] = []
-        """What `--new` left behind. Re-running one of those cells goes back there."""
-        self.owners: weakref.WeakKeyDictionary[Turn, Owner] = weakref.WeakKeyDictionary()
+        """The turn that was asked last, even if its cell has run again or is gone."""
+        self.recording: Recording | None = None
+        self.replayed_file: Path | None = None
+        self.spare: Spare | None = None
+        """The copy of the recording, which is looked after even once replay is off."""
+        self.from_other_files: dict[Path, list[Turn]] = {}
+        self.unresumed: Unresumed | None = Unresumed()
+        """None once the user has said what is to become of the saved turns."""
+        self._namespace = namespace
+        self._outdated = Outdated()
+        self._unsaved = Unsaved()
 
-    def reset(self) -> None:
-        self.chat.reset()
-        self.behind = []
-        self.last = None
+    @property
+    def path(self) -> Path | None:
+        """The notebook's own file, where that is known."""
+        return self.tracker.path(self._namespace)
 
-    def resume(self, turns: list[Turn], owners: dict[Turn, str | None]) -> None:
-        self.reset()
-        self.chat.restore(turns, owners)
-        for turn in turns:
-            self.owners[turn] = Owner(owners[turn])
+    def before_cell(self, widget: bool) -> None:
+        """Catch up with the notebook. Calling this again during one run of a cell does nothing."""
+        run = runs.current()
+        if run.id is not None and run.id == self.tracker.run.id:
+            return
+        if widget and run.in_jupyter and frontend.can_ask() and not self.tracker.pages:
+            self.tracker.pages = Pages(self._on_report)
+        self.tracker.enter(run)
+        if self.spare:
+            self.spare.release()
+
+    def after_failed_cell(self) -> None:
+        """Run All has stopped, and the next save may lose the turns that it did not reach."""
+        if self.spare and self.recording:
+            self.spare.keep()
 
     def start_model(self, name: str | None = None) -> str:
         """Start a local model if it is not running, and return which one that is."""
@@ -93,83 +98,82 @@ class Session:
         return run_blocking(Preparation(model, frontend.Status()))
 
     def ask(self, cell: AskCell, widget: bool) -> Turn:
-        owner = Owner(*cells.identity(), cell.source)
-        run = _CellRun(self, owner, cell.new, widget)
-        model = self._model(cell, owner)
-        plan = self.chat.plan(cell.options, model, cell.tools, run.approve)
+        watcher = _Watcher(self, widget)
+        plan = self.chat.plan(cell.options, self._model(cell), cell.tools, watcher.approve)
         if not self.recording:
             # A download's progress belongs above the timeline, and outside the turn's time.
             self.start_model(cell.model)
-        return run_blocking(self.chat.question(plan, cell.question, run.history, run))
+        elif self.spare and not self.spare.exists:
+            self.spare.keep()
+        history = self.tracker.begin_question()
+        watcher.notes = self._notes_on(history)
+        return run_blocking(self.chat.question(plan, cell.question, watcher))
 
-    def _model(self, cell: AskCell, owner: Owner) -> Model:
+    def add(self, turn: Turn) -> None:
+        """Let the running cell hold a turn."""
+        self.tracker.add(turn)
+        self._unsaved.add(self.tracker.cell, self.tracker.run.client)
+        if self.spare and self.recording and self.recording.is_used_up:
+            self.spare.release(page_is_whole=self._replayed_without_a_failure())
+
+    def _replayed_without_a_failure(self) -> bool:
+        from nbtools.models.replay import is_recording
+
+        return all(is_recording(turn) for cell in self.tracker.order.cells for turn in cell.turns)
+
+    def _model(self, cell: AskCell) -> Model:
         chosen = functools.partial(self.chat.route.model, cell.model)
         if not self.recording:
             return chosen()
         from nbtools.models.replay import ReplayModel
 
-        return ReplayModel(self.recording, cell.question, owner.cell, chosen)
+        return ReplayModel(self.recording, cell.question, self.tracker.run.cell, chosen)
+
+    def _notes_on(self, history: list[Turn]) -> list[str]:
+        tracker = self.tracker
+        guests = [turn for cell in tracker.order.cells for turn in cell.guests]
+        notes = self._outdated.notes(history, guests)
+        if self.unresumed:
+            notes += self.unresumed.notes(tracker, self.path)
+        if tracker.run.in_jupyter and not (tracker.pages and tracker.pages.reports):
+            notes += self._unsaved.advice(tracker.run.client, history)
+        return notes
+
+    def _on_report(self, report: Report, is_first: bool) -> None:
+        pages = self.tracker.pages
+        if is_first and pages:
+            lost = self._unsaved.hand_to(report, pages.reports)
+            if lost:
+                pages.put_back(report.client, lost)
+        if report.saved is not None:
+            self._unsaved.note_save(report)
+            if self.spare:
+                self.spare.release()
 
 
-class _CellRun:
-    """One run of a %%ask cell: where its turn goes in the log, and the view that shows it."""
+class _Watcher:
+    """Shows the turn of a %%ask cell, and hands it to the session once it has ended."""
 
-    def __init__(self, session: Session, owner: Owner, new: bool, widget: bool) -> None:
+    def __init__(self, session: Session, widget: bool) -> None:
+        self.notes: list[str] = []
+        """What to say below the turn."""
         self._session = session
-        self._owner = owner
         self._widget = widget
-        log = []
-        if session.chat.turns:
-            log = session.behind + session.chat.turns
-        place = self._own_place(log)
-        start = place if new else _start_of_chat(log, place)
-        self._behind = log[:start]
-        self.history = log[start:place]
-        self._later = log[place + 1 :]
 
     def start(self, turn: Turn) -> None:
         from nbtools.notebook import live
 
         self._session.last = turn
-        self._session.owners[turn] = self._owner
-        self._view = live.watch(turn, self._widget)
+        self._view = live.watch(turn, self._widget, self._beside_record())
         self._view.start()
 
     def approve(self, call: Call) -> bool | str:
         return self._view.approve(call)
 
     def close(self, turn: Turn) -> None:
-        chat = self._session.chat
-        notes = chat.tools.notes()
-        if chat.turns[-1:] == [turn]:
-            self._session.behind = self._behind
-            if self._later:
-                left = count(len(self._later), "later turn")
-                notes.append(f"This cell ran again, so {left} left the context.")
-        self._view.close(notes)
+        self._view.close(self._session.chat.tools.notes() + self.notes)
+        self._session.add(turn)
 
-    def _own_place(self, log: list[Turn]) -> int:
-        """Where in `log` this cell's earlier turn is, or the end if it has none."""
-        owner = self._owner
-        earlier = [self._session.owners.get(turn, Owner()) for turn in log]
-        if owner.cell:
-            for index, was in enumerate(earlier):
-                if was.cell == owner.cell and was.run != owner.run:
-                    return index
-        elif earlier and self._repeats(earlier[-1]):
-            return len(log) - 1
-        return len(log)
-
-    def _repeats(self, was: Owner) -> bool:
-        """With no cell ids, only the same text twice in a row from a person is surely a re-run."""
-        if not self._owner.run or not frontend.can_ask():
-            return False
-        return was.source == self._owner.source and was.run != self._owner.run
-
-
-def _start_of_chat(log: list[Turn], end: int) -> int:
-    """Where the conversation begins that reaches up to `end`."""
-    start = end
-    while start and log[start - 1].chat == log[end - 1].chat:
-        start -= 1
-    return start
+    def _beside_record(self) -> Json:
+        handle = self._session.tracker.run.handle
+        return {} if handle is None else {runs.HANDLE: handle}

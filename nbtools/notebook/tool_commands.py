@@ -9,6 +9,7 @@ from nbtools import protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines, tool_table
+from nbtools.notebook.history import runs
 from nbtools.toolbox.members import public_functions
 from nbtools.toolbox.variables import look_up
 from nbtools.tools.tool import Tool
@@ -33,7 +34,7 @@ def run_cell(shell: Any, chat: Chat, options: Namespace, body: str) -> object:
     value = code.run()
     defined = _rebound(before, shell.user_ns)
 
-    cell = cells.identity().cell
+    cell = runs.current().cell
     notes = _withdraw_others(chat, cell, defined)
     if not defined:
         notes.append("This cell defines no public function, so it added no tool.")

@@ -29,6 +29,8 @@ class Entry:
     """The cell that added it."""
     withdrawn: bool = False
     """Its cell no longer defines it. Its flags are remembered in case it comes back."""
+    hidden: bool = False
+    """Its cell has been deleted, which the user may yet undo."""
     server: McpServer | None = None
 
     def __post_init__(self) -> None:
@@ -40,7 +42,7 @@ class Entry:
 
     @property
     def offered(self) -> bool:
-        if self.withdrawn:
+        if self.withdrawn or self.hidden:
             return False
         if self.variable is None or self.pinned:
             return True
@@ -49,7 +51,7 @@ class Entry:
     @property
     def displaced_by(self) -> str:
         """The name of a foreign function that has taken its variable, if one has."""
-        if self.variable is None or self.withdrawn or self.offered:
+        if self.variable is None or self.withdrawn or self.hidden or self.offered:
             return ""
         value = self.variable.value()
         return full_name(value) if callable(value) else ""

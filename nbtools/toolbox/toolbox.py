@@ -72,7 +72,7 @@ class Toolbox:
         if member:
             self._require_no_clash(made)
         for old in list(self._entries.values()):
-            if old.variable and old.variable.is_same(entry.variable):
+            if old.variable_name == name and old.variable and old.variable.is_same(entry.variable):
                 self._inherit(entry, old)
         return self._put(entry)
 
@@ -141,6 +141,11 @@ class Toolbox:
                 entry.withdrawn = True
                 gone.append(name)
         return gone
+
+    def hide(self, owners: Container[object]) -> None:
+        """Stop offering what these owners added, and offer again what any others did."""
+        for entry in self._entries.values():
+            entry.hidden = entry.owner in owners
 
     def notes(self) -> list[str]:
         """A sentence for each tool that is not offered because an import has taken its name."""
@@ -241,7 +246,8 @@ class Toolbox:
         if entry.owner is None or entry.owner != old.owner:
             given = {flag: value for flag, value in entry.flags.items() if value is not None}
             entry.flags = old.flags | given
-            entry.owner = entry.owner or old.owner
+            if not old.hidden:
+                entry.owner = entry.owner or old.owner
         if old.tool.name != entry.tool.name:
             # It was renamed through @tool(name=...).
             if old.tool.confirm and entry.flags.get("confirm") is None:

@@ -8,13 +8,9 @@ from typing import Any
 from nbtools.errors import ConfigError, RecordError
 from nbtools.notebook import lines, slips
 from nbtools.notebook.history.order import FRESH_START, Entry
+from nbtools.notebook.history.runs import SHOWN_FOR
 from nbtools.record import Json, Turn, files, saved
 from nbtools.util.text import one_line
-
-SHOWN_FOR = "shown_for"
-"""In a record that `%chat --show` wrote, the id of the cell that asked, or empty for none."""
-HANDLE = "handle"
-"""In a record that was written under VS Code, the number by which that knew the cell."""
 
 _MAGIC_LINE = re.compile(r"^[ \t]*%%?(ask|chat)\b(.*)", re.MULTILINE)
 
@@ -169,7 +165,7 @@ def _drop_repeated_ids(cells: list[SavedCell]) -> None:
 
 
 def _return_shown_records(cells: list[SavedCell]) -> None:
-    """A record that `%chat --show` wrote counts in the cell that asked, if that has lost its own."""
+    """A record from `%chat --show` counts in the cell that asked, if that has lost its own."""
     lacking = {cell.key: cell for cell in cells if not cell.records}
     for cell in cells:
         shown = [record for record in cell.records if note_in(record, SHOWN_FOR) is not None]

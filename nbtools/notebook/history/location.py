@@ -16,6 +16,14 @@ def at_start(namespace: dict[str, Any]) -> Path | None:
     return None
 
 
+def mentions_replay(path: Path) -> bool:
+    """A quick look, which spares most notebooks a whole reading."""
+    try:
+        return b"--replay" in path.read_bytes()
+    except OSError:
+        return False
+
+
 def typed(words: str) -> Path:
     """A path as a person gave it, who may have left out its ending."""
     path = Path(os.path.expanduser(words))

@@ -16,18 +16,9 @@ from collections.abc import Sequence
 from nbtools.notebook.history import ipynb, runs
 from nbtools.notebook.history.ipynb import SavedCell
 
-# A handle is written in base 7, after letters that give its length.
-_HANDLE = re.compile(r"#[W-Za-fz]+([0-6]{1,12})s")
-_BASE = 7
 # An edited question keeps about this much of its text. A new one has less in common with an old.
 _LEAST_LIKENESS = 0.5
 _COMPARED_CHARACTERS = 2000
-
-
-def handle(cell: str | None) -> int | None:
-    """The number in the id of a cell of VS Code's."""
-    found = _HANDLE.search(cell or "")
-    return int(found[1], _BASE) if found else None
 
 
 def saved_form(cell: str, source: str, saved: Sequence[SavedCell]) -> SavedCell | None:
@@ -36,7 +27,7 @@ def saved_form(cell: str, source: str, saved: Sequence[SavedCell]) -> SavedCell 
         if cell in (candidate.id, candidate.colab_id):
             return candidate
     if runs.is_vs_code(cell):
-        return _in_vs_code(handle(cell), source, saved)
+        return _in_vs_code(runs.handle_in(cell), source, saved)
     without_ids = [candidate for candidate in saved if not (candidate.id or candidate.colab_id)]
     return _with_text(source, without_ids)
 
@@ -57,7 +48,7 @@ def _in_vs_code(number: int | None, source: str, saved: Sequence[SavedCell]) -> 
 
 
 def _saved_handles(cell: SavedCell) -> list[object]:
-    return [ipynb.note_in(record, ipynb.HANDLE) for record in cell.records]
+    return [ipynb.note_in(record, runs.HANDLE) for record in cell.records]
 
 
 def _with_text(source: str, saved: Sequence[SavedCell]) -> SavedCell | None:

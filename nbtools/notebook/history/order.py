@@ -119,6 +119,7 @@ class Order:
         """Give a cell the id by which the front end knows it, in the place of any that had it."""
         other = self.get(id)
         if other:
+            cell.add_guests(other.guests)
             self.remove(other)
         del self._by_id[cell.id or ""]
         cell.id = id
@@ -151,8 +152,9 @@ class Order:
             self.cells += [cell, *followers[cell]]
 
     def follow_file(self, saved: Sequence[Cell]) -> None:
-        """Take a file's order. The cells that it lacks are newer, so they go at the end."""
-        self.cells = list(dict.fromkeys([*saved, *self.cells]))
+        """Take a file's order. The notebook's other cells are newer, so they go at the end."""
+        outside_the_notebook = [cell for cell in self.cells if cell.id is None]
+        self.cells = list(dict.fromkeys([*outside_the_notebook, *saved, *self.cells]))
 
     def forget(self, turns: Iterable[Turn]) -> None:
         doomed = set(turns)

@@ -4,11 +4,11 @@ from nbtools import frontend
 from nbtools.notebook.live.base import LiveView
 from nbtools.notebook.live.kernel import KernelView
 from nbtools.notebook.live.terminal import TerminalView
-from nbtools.record import Turn
+from nbtools.record import Json, Turn
 
 
-def watch(turn: Turn, widget: bool) -> LiveView:
+def watch(turn: Turn, widget: bool, beside_record: Json) -> LiveView:
     """The view that suits this front end. The caller starts it, and closes it after the turn."""
     if frontend.kernel():
-        return KernelView(turn, widget)
+        return KernelView(turn, widget, beside_record)
     return TerminalView(turn)

@@ -38,8 +38,9 @@ POLL = 0.02
 class KernelView(LiveView):
     """Shows a turn in one display that is updated, and takes the clicks on its widget."""
 
-    def __init__(self, turn: Turn, widget: bool) -> None:
+    def __init__(self, turn: Turn, widget: bool, beside_record: Json) -> None:
         super().__init__(turn)
+        self._beside_record = beside_record
         self._shell = frontend.shell()
         self._id = new_id()
         """Names the display, and the widget's comm too."""
@@ -179,7 +180,7 @@ class KernelView(LiveView):
         if self._clicks:
             self._clicks.poll()
             self._clicks.close()
-        record = {saved.MIME: saved.dump(self._turn)}
+        record = {saved.MIME: saved.dump(self._turn) | self._beside_record}
         try:
             self._publish(bundle(self._turn, self._opened, priced=False, notes=notes) | record)
         finally:

@@ -1,0 +1,78 @@
+"""Tell the user where a question's history is not what the page suggests."""
+
+import contextlib
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nbtools.errors import RecordError
+from nbtools.notebook.history.tracker import Tracker
+from nbtools.record import Turn, history_digests
+from nbtools.util.text import count, one_line
+
+if TYPE_CHECKING:
+    from nbtools.notebook.history.ipynb import SavedNotebook
+
+
+class Outdated:
+    """Finds the turns that were answered before the cells above them changed."""
+
+    def __init__(self) -> None:
+        self._told: weakref.WeakKeyDictionary[Turn, str] = weakref.WeakKeyDictionary()
+        """Each turn that a note has named, with the digest of what was above it then."""
+
+    def notes(self, history: Sequence[Turn], guests: Sequence[Turn]) -> list[str]:
+        """A note on those that are sent for the first time since the change."""
+        without_cells = set(guests)
+        outdated = []
+        for turn, above in zip(history, history_digests(history), strict=False):
+            if above in (turn.history_digest, self._told.get(turn)) or turn in without_cells:
+                continue
+            self._told[turn] = above
+            outdated.append(turn)
+        if not outdated:
+            return []
+        first = f"“{one_line(outdated[0].question, 40)}”"
+        if len(outdated) == 1:
+            return [f"{first} was answered before the cells above it changed, and is sent as it is."]
+        return [
+            f"{first} and {count(len(outdated) - 1, 'later question')} were answered before the "
+            "cells above them changed, and are sent as they are."
+        ]
+
+
+class Unresumed:
+    """Finds the turns that an earlier kernel saved in the file, and this one does not hold."""
+
+    def __init__(self) -> None:
+        self._notebooks: dict[Path, SavedNotebook | None] = {}
+        """Each file is read once, since the turns that are saved later are this kernel's own."""
+
+    def notes(self, tracker: Tracker, path: Path | None) -> list[str]:
+        if path is None or tracker.cell.id is None:
+            return []
+        if path not in self._notebooks:
+            self._notebooks[path] = _with_records(path)
+        notebook = self._notebooks[path]
+        if notebook is None:
+            return []
+        from nbtools.notebook.history import resuming
+
+        missing = resuming.count_missing(tracker.order, notebook, tracker.cell, tracker.page)
+        if not missing:
+            return []
+        return [
+            f"The model did not see {count(missing, 'saved turn')} above this cell, from before "
+            "the kernel started. To include them, run %chat --resume and ask again."
+        ]
+
+
+def _with_records(path: Path) -> "SavedNotebook | None":
+    from nbtools.notebook.history import ipynb
+
+    with contextlib.suppress(RecordError):
+        notebook = ipynb.skim(path)
+        if any(cell.records for cell in notebook.cells):
+            return notebook
+    return None

@@ -1,0 +1,63 @@
+// Tells the kernel the order of the notebook's cells, and puts back turns that a reload has lost.
+// This widget is never displayed. Its model alone reaches the notebook's document.
+
+// The server abbreviates the user's home as ~, which the kernel expands again.
+function serverRoot() {
+  return JSON.parse(document.getElementById("jupyter-config-data").textContent).serverRoot;
+}
+
+function putBack(notebook, lost) {
+  const cells = [...notebook.cells];
+  const cell = cells.find(({ id }) => id === lost.cell);
+  if (cell) {
+    if (cell.sharedModel.getSource() === lost.savedSource) cell.sharedModel.setSource(lost.source);
+    cell.outputs.clear();
+    for (const output of lost.outputs) cell.outputs.add(output);
+    return;
+  }
+  const index = cells.findLastIndex(({ id }) => lost.above.includes(id)) + 1;
+  const { cell: id, source, outputs } = lost;
+  const metadata = { trusted: true };
+  notebook.sharedModel.insertCell(index, { cell_type: "code", id, source, outputs, metadata });
+}
+
+export default {
+  initialize({ model }) {
+    const context = model.widget_manager?.context;
+    if (!context?.model?.cells) return;
+    const notebook = context.model;
+    const codeCells = () => [...notebook.cells].filter((cell) => cell.type === "code");
+    const ids = (cells) => cells.map((cell) => cell.id);
+
+    function report(more) {
+      const client = context.sessionContext.session?.kernel?.clientId;
+      const path = `${serverRoot()}/${context.localPath}`;
+      model.send({ client, path, cells: ids(codeCells()), ...more });
+    }
+
+    let idle = [];
+    function onSave(_, state) {
+      // A cell that is still running when the save starts is saved without its turn.
+      if (state === "started") idle = codeCells().filter((c) => c.executionState !== "running");
+      if (state === "completed") report({ saved: ids(idle) });
+    }
+
+    const onChange = () => report();
+    notebook.cells.changed.connect(onChange);
+    context.pathChanged.connect(onChange);
+    context.saveState.connect(onSave);
+    model.on("msg:custom", ({ client, lost }) => {
+      // Every page on this kernel gets each message.
+      if (client !== context.sessionContext.session?.kernel?.clientId) return;
+      for (const turn of lost ?? []) putBack(notebook, turn);
+      report();
+    });
+    report();
+
+    return () => {
+      notebook.cells?.changed.disconnect(onChange);
+      context.pathChanged.disconnect(onChange);
+      context.saveState.disconnect(onSave);
+    };
+  },
+};

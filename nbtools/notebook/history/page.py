@@ -1,0 +1,88 @@
+"""What the pages that show this notebook report: their cells in order, their file, and each save.
+
+A request to run a cell says nothing of the other cells. So a widget that is never displayed, with
+page.js as its script, sends a report whenever they change. Reports queue with the requests, so the
+latest one is true of the moment at which a cell was run. None arrives during the Run All that made
+the widget, and none is needed, since cells then run in their order.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nbtools import frontend
+from nbtools.record import Json
+from nbtools.util.threads import spawn
+
+# Seconds to wait for a first report. A page without anywidget never sends one.
+_LONGEST_WAIT = 3.0
+_POLL = 0.02
+_POLLS_BETWEEN_REQUESTS = 10
+
+
+@dataclass(frozen=True)
+class Report:
+    """One page's account of the notebook."""
+
+    client: str
+    path: Path
+    cells: list[str]
+    """The ids of the code cells."""
+    saved: list[str] | None = None
+    """If the page has just saved the file, the cells that had finished running by then."""
+
+
+class Pages:
+    """The latest report of each page."""
+
+    def __init__(self, listener: Callable[[Report, bool], None]) -> None:
+        """`listener` gets each report, and whether it is the first from its page."""
+        self.reports: dict[str | None, Report] = {}
+        self._listener = listener
+        self._silent: set[str | None] = set()
+        # The import is slow, so it stays off the cell's own thread.
+        self._widget = spawn(self._make_widget)
+
+    def wait_for(self, client: str | None) -> None:
+        """Wait a little for a page's first report, which may be queued behind the running cell."""
+        from nbtools.notebook.live import clicks
+
+        kernel = frontend.kernel()
+        if client in self.reports or client in self._silent or not clicks.available(kernel):
+            return
+        self._silent.add(client)
+        listening = clicks.Clicks(kernel, self._widget.result().model_id, self._receive)
+        try:
+            self._ask_until_heard(client, listening.poll)
+        finally:
+            listening.close()
+
+    def put_back(self, client: str, lost: list[Json]) -> None:
+        self._widget.result().send({"client": client, "lost": lost})
+
+    def _ask_until_heard(self, client: str | None, poll: Callable[[], None]) -> None:
+        for number in range(int(_LONGEST_WAIT / _POLL)):
+            if client in self.reports:
+                return
+            if number % _POLLS_BETWEEN_REQUESTS == 0:
+                self._widget.result().send({"client": client})
+            time.sleep(_POLL)
+            poll()
+
+    def _make_widget(self) -> Any:
+        import anywidget
+
+        script = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
+        widget = type("Page", (anywidget.AnyWidget,), {"_esm": script})()
+        widget.on_msg(lambda _widget, content, _buffers: self._receive(content))
+        return widget
+
+    def _receive(self, content: Json) -> None:
+        path = Path(os.path.expanduser(content["path"]))
+        report = Report(content.get("client", ""), path, content["cells"], content.get("saved"))
+        is_first = report.client not in self.reports
+        self.reports[report.client] = report
+        self._listener(report, is_first)

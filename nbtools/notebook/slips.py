@@ -1,0 +1,5 @@
+"""Temporary."""
+
+
+def mended(source: str) -> str:
+    return source.lstrip()
