@@ -24,9 +24,8 @@ class Conversation:
         """Held from before a turn reads the history until it has been added."""
 
     def add(self, turn: Turn, history: list[Turn]) -> None:
-        """Add a turn that has ended. If it rewinds the chat, that holds only with a good reply."""
-        if history == self.turns or any(round.stop for round in turn.rounds):
-            self.turns = [*history, turn]
+        """Add a turn that has ended, however it did, after the turns that it saw."""
+        self.turns = [*history, turn]
 
 
 class Watcher(Protocol):
@@ -35,7 +34,7 @@ class Watcher(Protocol):
     def start(self, turn: Turn) -> None: ...
 
     def close(self, turn: Turn) -> None:
-        """The turn has ended, and has joined the conversation if it is going to."""
+        """The turn has ended, and has joined the conversation."""
 
 
 class Question(Task[Turn]):

@@ -7,12 +7,12 @@ replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 
 from collections.abc import Sequence
 
-from nbtools.errors import ConfigError, Error, ModelError
-from nbtools.loop import text_answers
+from nbtools.errors import ConfigError, ContextError, Error, ModelError
+from nbtools.loop import suspects, text_answers
 from nbtools.loop.plan import Plan
-from nbtools.loop.policy import Policy, Verdict
-from nbtools.models.model import Context
-from nbtools.record import Text, Turn, TurnStatus, call_results
+from nbtools.loop.policy import Policy
+from nbtools.models.model import Context, EndedAsSaved
+from nbtools.record import Text, Turn, TurnStatus, call_results, history_digest
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveTurn
@@ -20,7 +20,7 @@ from nbtools.running.caller import Caller
 from nbtools.running.runner import Equipment, Runner
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.names import Names
-from nbtools.util.text import fingerprint, one_line
+from nbtools.util.text import one_line
 
 
 class TurnRun:
@@ -32,14 +32,13 @@ class TurnRun:
             raise ConfigError(f"The question must be text, not {type(question).__name__}.")
         if not question.strip():
             raise ConfigError("The question is empty.")
-        # A turn that got no reply is in no request, so deleting its cell breaks no link.
         seen = [turn for turn in history if turn.digest]
         asked = Turn(
             FrozenList([Text(question), *plan.variables]),
             plan.setup,
             chat=chat,
             parent=seen[-1].id if seen else None,
-            history_digest=fingerprint(*(turn.digest for turn in seen)),
+            history_digest=history_digest(seen),
             context_tokens=plan.model.context_tokens,
         )
         self._plan = plan
@@ -52,12 +51,16 @@ class TurnRun:
         """Carry the turn to its end. However that comes, it is closed and whole."""
         try:
             status = self._rounds(caller)
+        except EndedAsSaved:
+            return self.turn
         except Error as error:
-            self._recorder.turn_ended("failed", str(error))
+            suspects.point_out(error, self.history, self.turn)
+            # What did not fit would make every later request fail too.
+            self._fail(str(error), withheld=isinstance(error, ContextError))
             error.turn = self.turn
             raise
         except Exception as error:
-            self._recorder.turn_ended("failed", one_line(f"{type(error).__name__}: {error}", 300))
+            self._fail(one_line(f"{type(error).__name__}: {error}", 300))
             raise
         except BaseException:
             self.abandon(caller.token)
@@ -67,7 +70,13 @@ class TurnRun:
 
     def abandon(self, token: CancelToken) -> None:
         """End the turn as interrupted, unless it has ended. Any thread may."""
-        self._recorder.turn_ended("interrupted", cause=token.cause or "interrupt")
+        cause = token.cause or "interrupt"
+        replaying = self._plan.model.is_replaying
+        self._recorder.turn_ended("interrupted", cause=cause, replay_failed=replaying)
+
+    def _fail(self, error: str, withheld: bool = False) -> None:
+        replaying = self._plan.model.is_replaying
+        self._recorder.turn_ended("failed", error, withheld=withheld, replay_failed=replaying)
 
     def _rounds(self, caller: Caller) -> TurnStatus:
         plan = self._plan
@@ -82,21 +91,23 @@ class TurnRun:
             reply = runner.identify(reply)
             recorder.reply_received(reply)
 
-            calls = recorder.round.calls
-            verdict = policy.judge(reply.stop, calls)
-            self._apply(verdict)
+            verdict = policy.judge(reply.stop, recorder.round.calls)
+            for call, reason in verdict.skip.items():
+                recorder.call_ended(call, call_results.skipped(reason))
             if verdict.run:
-                runner.run(calls)
+                self._run_calls(runner, context)
                 verdict = policy.review()
-                self._apply(verdict)
+            plan.model.round_settled(context)
+            if verdict.failure:
+                raise ModelError(verdict.failure)
             if verdict.end:
                 return verdict.end
 
-    def _apply(self, verdict: Verdict) -> None:
-        for call, reason in verdict.skip.items():
-            self._recorder.call_ended(call, call_results.skipped(reason))
-        if verdict.failure:
-            raise ModelError(verdict.failure)
+    def _run_calls(self, runner: Runner, context: Context) -> None:
+        saved_results = self._plan.model.saved_results(context)
+        for call, saved in saved_results.items():
+            self._recorder.call_replayed(call, saved)
+        runner.run([call for call in self._recorder.round.calls if call not in saved_results])
 
     def _context(self, caller: Caller) -> Context:
         plan = self._plan

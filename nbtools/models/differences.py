@@ -20,14 +20,13 @@ def of_round(saved: Turn, turn: Turn, index: int) -> str:
     """The first difference in the request of round `index`. The earlier rounds were the same."""
     if index == 0 and opens_differently(saved, turn):
         return _of_opening(saved, turn)
-    if index >= len(saved.rounds) or saved.rounds[index].stop is None:
-        return f"the saved turn has no reply for round {index + 1} (it ended as {saved.status})"
-    was = saved.rounds[index]
     if index > 0:
-        difference = _of_results(saved.rounds[index - 1], turn.rounds[index - 1], was.blind)
+        difference = of_results(saved, turn, index - 1)
         if difference:
             return difference
-    return _of_choice(was, turn.rounds[index])
+    if index >= len(saved.rounds):
+        return ""
+    return _of_choice(saved.rounds[index], turn.rounds[index])
 
 
 def _of_opening(saved: Turn, turn: Turn) -> str:
@@ -38,8 +37,11 @@ def _of_opening(saved: Turn, turn: Turn) -> str:
     return "the turns before this one are not those that the saved reply followed"
 
 
-def _of_results(was: Round, now: Round, blind: bool) -> str:
-    for old, new in zip(was.calls, now.calls, strict=True):
+def of_results(saved: Turn, turn: Turn, index: int) -> str:
+    """The first difference in the results of round `index`, whose reply was the saved one."""
+    # The results went out with the next request, if there was one.
+    blind = saved.rounds[min(index + 1, len(saved.rounds) - 1)].blind
+    for old, new in zip(saved.rounds[index].calls, turn.rounds[index].calls, strict=True):
         if (old.content, old.status == "ok") != (new.content, new.status == "ok"):
             return _changed(f"the result of {new.name}", old.content, new.content)
         # A model that refuses images was told only that there were some.

@@ -1,11 +1,11 @@
 """What the loop needs of a model. `HttpModel` and `ReplayModel` are the two kinds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from nbtools.models.throttle import Throttle
-from nbtools.record import Reply, Turn
+from nbtools.record import Call, Reply, Turn
 from nbtools.record.recorder import Recorder
 from nbtools.settings import Settings
 from nbtools.stopping.token import CancelToken
@@ -33,6 +33,10 @@ class Context:
     """How much of a good reply's body `round.reply` keeps."""
 
 
+class EndedAsSaved(Exception):
+    """Leaves the loop once replay has ended a turn where its saved one ended early."""
+
+
 class Model(ABC):
     """A source of replies. Many threads may use one at once, each for a turn of its own."""
 
@@ -55,3 +59,18 @@ class Model(ABC):
         It tells `context.recorder` of its progress, and raises `Stopped` once the token is
         cancelled, or an `nbtools.Error` if there can be no reply.
         """
+
+    # Only a model that replays has anything to add to the rest of a round.
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether its replies still come from a saved turn."""
+        return False
+
+    def saved_results(self, context: Context) -> Mapping[Call, Call]:
+        """The pending calls that must not run, each with the saved call whose result it gets."""
+        return {}
+
+    def round_settled(self, context: Context) -> None:
+        """Every call of the round has ended. Like `reply`, this may raise `EndedAsSaved`."""
+        return None

@@ -1,30 +1,57 @@
-"""Serve a notebook's saved replies, for as long as the requests are the same as they were."""
+"""Serve a notebook's saved replies, for as long as the requests are the same as they were.
 
+Replies come from the saved turn, and calls run for real. But a recording also holds accidents that
+no Run All brings about again: an Interrupt, a server's failure, a restart that lost an object. The
+later turns saw what those left, so they could not replay without it. The rule is that an accident
+is taken from the record:
+
+- A call that was cut short, or that found a name stale, does not run and gets its saved result.
+- A turn that ended early ends at the same place, with the same status and partial answer. Nothing
+  is raised, so Run All goes on.
+
+Under `--live` the user would rather have an answer, so a turn ends early again only where a later
+saved turn needs it to, and only once. Running its cell again then asks the model.
+"""
+
+import itertools
 from collections.abc import Callable, Mapping
+from typing import NoReturn
 
 from nbtools.errors import ReplayError
 from nbtools.models import differences
-from nbtools.models.model import Context, Model
-from nbtools.record import Call, Reply, ReplyPart, Round, Turn
+from nbtools.models.model import Context, EndedAsSaved, Model
+from nbtools.record import Call, Reply, ReplyPart, Round, Turn, call_results
 from nbtools.util.text import printable
 
 _NOT_REPLAYED = "Not replayed"
+_AS_RECORDED = "When it was recorded"
+_STALE_NAME = (
+    f"{_AS_RECORDED}, a call named an object that could no longer be had. "
+    "It gets the same result, and does not run."
+)
 _UPGRADED = (
     "\nUnless you made this change, the cause is the upgrade: nbtools 0.1.0 recorded this turn, "
     "and showed a model its tools and data differently. Record it once more with --live, and save."
 )
 
 
+def is_recording(turn: Turn) -> bool:
+    """Whether a saved turn can be replayed. One that only shows a replay going wrong cannot."""
+    return not turn.replay_failed
+
+
 class Recording:
-    """Saved turns, each with the id of its cell."""
+    """Saved turns, each with the id of its cell. Those that are no recordings are ignored."""
 
     def __init__(self, cells: Mapping[Turn, str | None], live: bool) -> None:
         self.live = live
         """Whether the model is asked where a request differs."""
-        self._cells = cells
-        self._unused = dict.fromkeys(cells)
+        self._cells = {turn: cell for turn, cell in cells.items() if is_recording(turn)}
+        self._unused = dict.fromkeys(self._cells)
+        self._followed = {turn.parent for turn in self._cells}
+        """The ids of the turns that another followed, until their early end is claimed."""
         self._by_question: dict[str, list[Turn]] = {}
-        for turn in cells:
+        for turn in self._cells:
             self._by_question.setdefault(turn.question, []).append(turn)
 
     def nearest(self, turn: Turn, cell: str | None) -> Turn | None:
@@ -40,6 +67,17 @@ class Recording:
             self._unused.pop(best, None)
         return best
 
+    def claim_early_end(self, saved: Turn) -> bool:
+        """Whether the turn that now repeats `saved` is to end early, as that one did."""
+        if not saved.ended_early:
+            return False
+        followed = saved.id in self._followed
+        self._followed.discard(saved.id)
+        return followed or not self.live
+
+    def has_question(self, question: str) -> bool:
+        return question in self._by_question
+
     def context_tokens(self, question: str, cell: str | None) -> int | None:
         """What the saved turn knew of its model, so that results are cut as they were."""
         candidates = self._candidates(question, cell)
@@ -47,7 +85,7 @@ class Recording:
         return next((saved.context_tokens for saved in in_this_cell or candidates), None)
 
     def _candidates(self, question: str, cell: str | None) -> list[Turn]:
-        if question in self._by_question:
+        if self.has_question(question):
             return self._by_question[question]
         in_this_cell = [saved for saved, owner in self._cells.items() if cell and owner == cell]
         return in_this_cell or list(self._unused)[:1]
@@ -59,35 +97,88 @@ class ReplayModel(Model):
     def __init__(
         self, recording: Recording, question: str, cell: str | None, real: Callable[[], Model]
     ) -> None:
-        """`real` is called only under `--live`, at the first difference. None may be chosen."""
+        """`real` is called only under `--live`, once there is a difference. None may be chosen."""
         self._recording = recording
         self._cell = cell
         self._real = real
         self._saved: Turn | None = None
         self._departed = False
-        self._context_tokens = recording.context_tokens(question, cell)
+        self._ends_early = False
+        """Whether this turn is to end where the saved one was interrupted or failed."""
+        self._question = question
 
     @property
     def context_tokens(self) -> int | None:
-        return self._context_tokens
+        if self._recording.live and not self._recording.has_question(self._question):
+            return self._real().context_tokens
+        return self._recording.context_tokens(self._question, self._cell)
+
+    @property
+    def is_replaying(self) -> bool:
+        return not self._departed
 
     def reply(self, context: Context) -> Reply:
         if self._departed:
             return self._real().reply(context)
-        recorder = context.recorder
-        index = len(recorder.turn.rounds) - 1
+        turn = context.recorder.turn
+        index = len(turn.rounds) - 1
         if index == 0:
-            self._saved = self._recording.nearest(recorder.turn, self._cell)
+            self._saved = self._recording.nearest(turn, self._cell)
         if self._saved is None:
             return self._depart("the notebook has no saved turn for this question", context)
-        difference = differences.of_round(self._saved, recorder.turn, index)
+        difference = differences.of_round(self._saved, turn, index)
         if difference:
-            if _predates_an_upgrade(self._saved, recorder.turn):
+            if _predates_an_upgrade(self._saved, turn):
                 difference += _UPGRADED
             return self._depart(printable(difference), context)
-        saved = self._saved.rounds[index]
-        recorder.round_replayed(saved)
-        return _reply_of(saved)
+        if index == 0:
+            self._ends_early = self._recording.claim_early_end(self._saved)
+        return self._serve(self._saved, index, context)
+
+    def saved_results(self, context: Context) -> Mapping[Call, Call]:
+        if self._departed or self._saved is None:
+            return {}
+        recorder = context.recorder
+        saved_round = self._saved.rounds[len(recorder.turn.rounds) - 1]
+        results = {}
+        # The loop may have read a call out of the saved text, which the saved round then lacks.
+        for call, saved in zip(recorder.round.calls, saved_round.calls, strict=False):
+            if call.status == "pending" and self._keeps_its_result(saved):
+                results[call] = saved
+        return results
+
+    def round_settled(self, context: Context) -> None:
+        saved = self._saved
+        if self._departed or saved is None or not self._ends_early:
+            return
+        turn = context.recorder.turn
+        if len(turn.rounds) < len(saved.rounds):
+            return
+        # If a result differs, the next round reports that like any other difference.
+        if not differences.of_results(saved, turn, len(turn.rounds) - 1):
+            _end_as(saved, context)
+
+    def _serve(self, saved: Turn, index: int, context: Context) -> Reply:
+        """The reply to a request that is as it was."""
+        if index < self._replies_to_serve(saved):
+            context.recorder.round_replayed(saved.rounds[index])
+            return _reply_of(saved.rounds[index])
+        if not self._ends_early:
+            reason = f"the saved turn ended as {saved.status} before the reply to round {index + 1}"
+            return self._depart(reason, context)
+        # A turn may have been interrupted before its first round began.
+        context.recorder.round_replayed(saved.rounds[index] if saved.rounds else Round())
+        _end_as(saved, context)
+
+    def _replies_to_serve(self, saved: Turn) -> int:
+        whole = len(list(itertools.takewhile(lambda round: round.stop, saved.rounds)))
+        if not self._ends_early and _failed_on_its_last_reply(saved):
+            # That reply would only fail the turn again.
+            return whole - 1
+        return whole
+
+    def _keeps_its_result(self, saved: Call) -> bool:
+        return saved.stale_name or (self._ends_early and _was_cut_short(saved))
 
     def _depart(self, difference: str, context: Context) -> Reply:
         if not self._recording.live:
@@ -99,6 +190,28 @@ class ReplayModel(Model):
         return self._real().reply(context)
 
 
+def _end_as(saved: Turn, context: Context) -> NoReturn:
+    note = f"{_AS_RECORDED}, this turn was interrupted here."
+    if saved.status == "failed":
+        note = f"{_AS_RECORDED}, this turn failed here: {printable(saved.error)}"
+    context.recorder.end_replayed(saved, note)
+    raise EndedAsSaved
+
+
+def _was_cut_short(call: Call) -> bool:
+    if call.status == "skipped":
+        return call.content.startswith(call_results.NOT_STARTED)
+    return call.status == "interrupted"
+
+
+def _failed_on_its_last_reply(saved: Turn) -> bool:
+    """Whether the model was at fault, as when it ignores a forced choice twice."""
+    if saved.status != "failed" or not saved.rounds:
+        return False
+    last = saved.rounds[-1]
+    return last.stop is not None and not any(map(_was_cut_short, last.calls))
+
+
 def _predates_an_upgrade(saved: Turn, turn: Turn) -> bool:
     """Whether the upgrade could explain a difference. It cannot explain another question."""
     return saved.live.saved_version == 1 and saved.question == turn.question
@@ -106,7 +219,9 @@ def _predates_an_upgrade(saved: Turn, turn: Turn) -> bool:
 
 def _reply_of(saved: Round) -> Reply:
     assert saved.stop is not None
-    notes = [note for note in saved.notes if not note.startswith(_NOT_REPLAYED)]
+    notes = [note for note in saved.notes if not note.startswith((_NOT_REPLAYED, _AS_RECORDED))]
+    if any(call.stale_name for call in saved.calls):
+        notes.append(_STALE_NAME)
     parts = [_as_it_came(part) for part in saved.parts]
     return Reply(parts, saved.stop, saved.usage, saved.native, notes)
 

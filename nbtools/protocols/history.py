@@ -2,7 +2,7 @@
 
 Invariants, on every protocol:
 - each call has one result, a unique id, a legal name and arguments that are a JSON object;
-- each earlier turn ends with an assistant message;
+- each earlier turn ends with an assistant message, which says so if the turn broke off;
 - native parts go only to their origin, and bound reasoning only after the prefix that it saw;
 - what is encoded stays as it is, so the prefix is byte-stable and each message is encoded once.
 
@@ -12,6 +12,9 @@ one `Target`, and can always be thrown away and built again to the same bytes.
 Each kept round adds two fragments of JSON: what its request added, and its reply. What a request
 adds (the question or the latest results, and any instruction) is called the tail. The newest tail
 stays out of the transcript until its reply has come, since a retry may change the instruction.
+
+A round that got no whole reply is written when its turn is closed: the tail, and then any text that
+had come. Its reasoning and its half-written calls are left out, since no server takes those back.
 """
 
 import json
@@ -81,6 +84,8 @@ class Transcript:
         self._rounds_seen = 0
         """How many rounds of the latest turn have been encoded or passed over."""
         self._question_written = False
+        self._is_open = False
+        """Whether the latest turn has yet to be closed."""
         self._unanswered: list[_Unanswered] = []
         self._ids: set[str] = set()
 
@@ -126,19 +131,25 @@ class Transcript:
         return digest.hexdigest()
 
     def _open_turn(self, turn: Turn) -> None:
-        """The question is written with the first kept round, so a turn with none adds nothing."""
+        """The question is written later, with the first reply that follows it."""
         self._turns.append(turn)
+        self._is_open = True
         self._rounds_seen = 0
         self._question_written = False
 
     def _close_turn(self) -> None:
-        """Give a turn that ended on results a last word, so that a question can follow it."""
-        if not self._unanswered:
+        """Give a turn that broke off or ended on results a last word, for a question to follow."""
+        if not self._is_open:
             return
+        self._is_open = False
         turn = self._turns[-1]
-        last_word = "[Done.]" if turn.ended_well else f"[No answer: the turn was {turn.status}.]"
-        self._append(self.tail(""))
-        self._append_reply(last_word, [], None)
+        broken = turn.broken_round
+        if broken:
+            self._append(self.tail(broken.instruction))
+            self._append_reply(_last_word(turn, broken.text), [], None)
+        elif self._unanswered:
+            self._append(self.tail(""))
+            self._append_reply(_last_word(turn), [], None)
         self._unanswered = []
 
     def _add_new_rounds(self, turn: Turn, until: Round | None) -> None:
@@ -230,6 +241,14 @@ class Transcript:
         self.parts.append(self._reuse.get(part, part))
         if self.target.protocol.binds_reasoning:
             self._hash.update(part)
+
+
+def _last_word(turn: Turn, partial_answer: str = "") -> str:
+    if turn.ended_well:
+        return "[Done.]"
+    if partial_answer.strip():
+        return f"{partial_answer}\n\n[The answer broke off here: the turn was {turn.status}.]"
+    return f"[No answer: the turn was {turn.status}.]"
 
 
 def _fragment(messages: list[Json]) -> bytes:

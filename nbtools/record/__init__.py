@@ -14,6 +14,7 @@ from nbtools.record.turn import (
     Stop,
     Turn,
     TurnStatus,
+    history_digest,
     new_id,
 )
 from nbtools.record.usage import Usage
@@ -41,5 +42,6 @@ __all__ = [
     "TurnStatus",
     "Usage",
     "Variable",
+    "history_digest",
     "new_id",
 ]

@@ -26,6 +26,7 @@ class CallResult:
     output: str = ""
     traceback: str = ""
     cut: bool = False
+    stale_name: bool = False
     images: Sequence[Image] = ()
     live: LiveCall = field(default_factory=LiveCall)
 

@@ -29,7 +29,17 @@ def _turn_from_1(turn: Json) -> Json:
     setup["answer_tool"] = setup.pop("answer", "")
     setup["extra_body_digest"] = setup.pop("extra_body", "")
     turn["rounds"] = [_round_from_1(round) for round in turn.get("rounds", [])]
+    # Version 1 never sent a question or a reply that broke off, and the digests of its later turns
+    # rest on that. Nor does it say whether such a question could be sent at all.
+    turn["withheld"] = turn.get("status") in ("interrupted", "failed")
+    turn["replay_failed"] = _replay_failed_in_1(turn)
     return turn
+
+
+def _replay_failed_in_1(turn: Json) -> bool:
+    if turn.get("status") == "interrupted":
+        return any(round.get("replayed") for round in turn["rounds"][-1:])
+    return bool(turn.get("error", "").startswith("Not replayed: "))
 
 
 def _variables_from_1(names: list[str], attached: str) -> list[Json]:
@@ -59,6 +69,8 @@ def _round_from_1(round: Json) -> Json:
 
 def _call_from_1(call: Json) -> Json:
     call["type"] = "call"
+    if call.get("status") == "invalid":
+        call["stale_name"] = " was lost when the kernel restarted; " in call.get("content", "")
     reason = call.pop("alone", "")
     if reason:
         cause = "marked" if reason == "it is marked serial" else "shared"

@@ -218,9 +218,25 @@ class Recorder:
                 output=keys.hide(result.output, secrets),
                 traceback=keys.hide(result.traceback, secrets),
                 cut=result.cut,
+                stale_name=result.stale_name,
                 images=FrozenList(result.images),
                 live=result.live,
                 status=result.status,
+            )
+            self._emit("call_ended", call)
+
+    def call_replayed(self, call: Call, saved: Call) -> None:
+        """The call will not run, and ends as a saved one did."""
+        with self._lock:
+            self._require_running()
+            if call.status != "pending":
+                raise TransitionError(f"A call got a saved result while {call.status}.")
+            _write(
+                call,
+                content=keys.hide(saved.content),
+                summary=keys.hide(saved.summary),
+                stale_name=saved.stale_name,
+                status=saved.status,
             )
             self._emit("call_ended", call)
 
@@ -237,18 +253,40 @@ class Recorder:
 
     # The end
 
-    def turn_ended(self, status: TurnStatus, error: str = "", cause: Cause = "interrupt") -> None:
+    def turn_ended(
+        self,
+        status: TurnStatus,
+        error: str = "",
+        cause: Cause = "interrupt",
+        *,
+        withheld: bool = False,
+        replay_failed: bool = False,
+    ) -> None:
         """End the turn, unless it has ended. `cause` is why any call was cut short."""
         with self._lock:
             if self.turn.status != "running":
                 return
             if self.turn.rounds:
                 self._settle(self.round, cause)
+            _write(self.turn, withheld=withheld, replay_failed=replay_failed)
             _write(self.turn, duration=self.turn.clock(), error=keys.hide(error), status=status)
             answer = self.turn.answer
             if answer:
                 self.turn.live.value = answer.value
             self._emit("turn_ended")
+
+    def end_replayed(self, saved: Turn, note: str) -> None:
+        """The turn has come to where a saved one ended early, and ends in the same way."""
+        with self._lock:
+            self._require_running()
+            round = self.round
+            if round.stop is None and saved.rounds:
+                words = [part for part in saved.rounds[-1].parts if not isinstance(part, Call)]
+                _write(round, parts=FrozenList(map(_without_keys, words)))
+            note = keys.hide(note)
+            _write(round, notes=round.notes.plus([note]))
+            self._emit("round_noted", text=note)
+            self.turn_ended(saved.status, saved.error, withheld=saved.withheld)
 
     def _settle(self, round: Round, cause: Cause) -> None:
         if round.ended is None:

@@ -29,7 +29,7 @@ VERSION = 2
 # Only what is named here is saved. A field that is at its default is left out.
 SAVED_FIELDS: dict[type, str] = {
     Turn: """id chat parent history_digest context_tokens imported parts setup rounds status error
-        duration""",
+        duration withheld replay_failed""",
     Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
     Definition: "name description parameters",
     Round: """purpose choice instruction shortening blind parts stop usage native origin prefix
@@ -37,8 +37,8 @@ SAVED_FIELDS: dict[type, str] = {
     Shortening: "stubbed_calls summarized_turns",
     Usage: "input output cached cache_write reasoning",
     Call: """type name id written_name written problem real_names native by_provider status
-        content cut images documents ref turns output summary traceback alone asked started
-        ended""",
+        content cut images documents ref stale_name turns output summary traceback alone asked
+        started ended""",
     Alone: "cause reason",
     Text: "type text citations",
     Citation: "url title quote start end",

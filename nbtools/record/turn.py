@@ -13,7 +13,7 @@ from __future__ import annotations
 import enum
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Protocol
@@ -107,6 +107,8 @@ class Call:
     documents: FrozenList[Document] = field(default_factory=FrozenList)
     ref: str = ""
     """The name under which a later call can take `value`."""
+    stale_name: bool = False
+    """It is invalid because it named an object that was lost, rebound or used up."""
     turns: FrozenList[Turn] = field(default_factory=FrozenList)
     """The turns of chats that ran inside the tool."""
 
@@ -312,6 +314,10 @@ class Turn:
     status: TurnStatus = "running"
     error: str = ""
     duration: float | None = None
+    withheld: bool = False
+    """It ended early, and later requests hold only its kept rounds, as the rest may never fit."""
+    replay_failed: bool = False
+    """It ended early while saved replies were being served, and not as the saved turn had."""
 
     id: str = field(default_factory=new_id)
     chat: str = ""
@@ -355,6 +361,24 @@ class Turn:
         return self.status in ("done", "limit")
 
     @property
+    def ended_early(self) -> bool:
+        return self.status in ("interrupted", "failed")
+
+    @property
+    def broken_round(self) -> Round | None:
+        """The round whose reply was due when the turn ended early, if later requests hold it.
+
+        It is a blank one if the turn ended before its request could start.
+        """
+        if not self.ended_early or self.withheld:
+            return None
+        if not self.rounds or self.rounds[-1].stop == "pause":
+            return Round()
+        if self.rounds[-1].stop is None:
+            return self.rounds[-1]
+        return None
+
+    @property
     def answer(self) -> Call | None:
         """The call that gave valid structured output, if any was asked for."""
         if not (self.setup.answer_tool and self.ended_well and self.rounds):
@@ -389,13 +413,16 @@ class Turn:
         which it is computed belongs to the record's format.
         """
         kept = [round for round in self.rounds if round.kept]
-        if not kept:
+        broken = self.broken_round
+        if not kept and not broken:
             return ""
         words = [self.prompt, self.status]
         for round in kept:
             words += [round.instruction, round.text]
             for call in round.calls:
                 words += [call.written_name, call.written, call.content]
+        if broken and (broken.instruction or broken.text):
+            words += [broken.instruction, broken.text]
         return fingerprint(*words)
 
     def clock(self) -> float:
@@ -407,3 +434,8 @@ class Turn:
 
     def __repr__(self) -> str:
         return f"<Turn {self.status}: {self.text[:60]!r}, {len(self.calls)} calls>"
+
+
+def history_digest(turns: Iterable[Turn]) -> str:
+    """Stands for all that a model sees of these finished turns, as in `Turn.history_digest`."""
+    return fingerprint(*(turn.digest for turn in turns if turn.digest))

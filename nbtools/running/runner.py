@@ -127,12 +127,15 @@ class Runner:
 
     def _admit(self, call: Call) -> ValidCall | None:
         """Decide whether a call runs, and wait for its turn. One that does not run is ended."""
+        self._names.found_stale = False
         try:
             tool = self._offered.tool_for(call)
             bound = self._bind(call, tool)
         except InvalidCallError as error:
             words = clip(str(error), _REJECTION_CHARACTERS)
-            self._recorder.call_ended(call, CallResult("invalid", words, one_line(words)))
+            stale = self._names.found_stale
+            invalid = CallResult("invalid", words, one_line(words), stale_name=stale)
+            self._recorder.call_ended(call, invalid)
             return None
         if tool.definition.name == self._recorder.turn.setup.answer_tool:
             live = LiveCall(value=bound.args[0])

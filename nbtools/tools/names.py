@@ -75,6 +75,8 @@ class Names:
         self._namespace = namespace
         self.taken: dict[int, str] = {}
         """The names that the call being validated took, by the object's id."""
+        self.found_stale = False
+        """Whether that call named an object that is lost, rebound or used up."""
 
     @cached_property
     def _objects(self) -> dict[str, object]:
@@ -102,20 +104,27 @@ class Names:
 
     def look_up(self, name: str) -> object:
         """The object of a known name. Raises ValueError with words for the model."""
+        problem = self._why_stale(name)
+        if problem:
+            self.found_stale = True
+            raise ValueError(problem)
+        return self._objects[name]
+
+    def _why_stale(self, name: str) -> str:
         value = self._objects[name]
         if value is LOST:
-            raise ValueError(f"{name} was lost when the kernel restarted; {self._remedy(name)}")
+            return f"{name} was lost when the kernel restarted; {self._remedy(name)}"
         if self._is_rebound(name, value):
-            raise ValueError(
+            return (
                 f"the variable {name} has been given another value since it was mentioned; "
                 + self._remedy(name)
             )
         if self._mention_of(name) in self._counts.used_up:
-            raise ValueError(
+            return (
                 f"{name} can be read only once, and an earlier call has had it; "
                 "ask the user to make a list of it"
             )
-        return value
+        return ""
 
     def hand_over(self) -> None:
         """Note that the call which was just validated is going to run."""

@@ -18,7 +18,7 @@ from wires import whole
 from nbtools.protocols import PROTOCOLS
 from nbtools.protocols.base import Quirk
 from nbtools.protocols.history import Target, Transcript
-from nbtools.record import Call, Definition, Image, Round, Setup, Text, Turn
+from nbtools.record import Call, Definition, Image, Reasoning, Round, Setup, Text, Turn
 from nbtools.testing import Reply, call
 
 TOOLS = (Definition("echo", "", {"type": "object"}),)
@@ -61,8 +61,9 @@ turns = st.fixed_dictionaries(
     {
         "place": one_of(0, 0, 0, 1),
         "forget_the_first": one_of(False, False, False, True),
-        "rounds": st.lists(rounds, min_size=1, max_size=3),
+        "rounds": st.lists(rounds, max_size=3),
         "status": one_of("done", "limit", "interrupted", "failed"),
+        "withheld": one_of(False, False, False, True),
     }
 )
 
@@ -90,6 +91,13 @@ def entries(request):
                 yield "call", use["id"], ""
 
 
+def broke_off(turn):
+    """Whether a reply was still due, and the model is to be told that it never came whole."""
+    last_stop = turn.rounds[-1].stop if turn.rounds else None
+    unfinished = turn.status in ("interrupted", "failed") and last_stop in (None, "pause")
+    return unfinished and not turn.withheld
+
+
 def check_invariants(raw, target, chat):
     """What the strict server does not check by itself."""
     history = list(entries(json.loads(raw)))
@@ -102,9 +110,19 @@ def check_invariants(raw, target, chat):
         assert all(re.fullmatch("[A-Za-z0-9]{9}", id) for id in ids)
 
     asked = [at for at, (_, _, text) in enumerate(history) if str(text).startswith("Question")]
-    answered = [turn for turn in chat[:-1] if any(round.kept for round in turn.rounds)]
-    assert len(asked) == len(answered) + 1
-    assert all(history[at - 1][0] == "assistant" for at in asked[1:])
+    seen = [turn for turn in chat[:-1] if broke_off(turn) or any(r.kept for r in turn.rounds)]
+    assert seen == [turn for turn in chat[:-1] if turn.digest]
+    assert [history[at][2].split("\n")[0] for at in asked] == [
+        t.question for t in (*seen, chat[-1])
+    ]
+    for turn, following in zip(seen, asked[1:], strict=True):
+        role, _, last_word = history[following - 1]
+        assert role == "assistant"
+        if broke_off(turn):
+            assert last_word.endswith(f"the turn was {turn.status}.]")
+        partial = [round.text for round in turn.rounds if round.stop is None]
+        assert last_word.startswith("Half") == (broke_off(turn) and partial == ["Half Hi."])
+    assert b"half a plan" not in raw
 
     assert set(PLAN.findall(raw)) <= {target.origin.encode()}
     if "no_reasoning_back" in target.quirks:
@@ -159,6 +177,8 @@ def play(script, server, transcript, chat):
     check_invariants(raw, target, chat)
     body = server.answer(target.protocol.name, raw, scripted(script, target.origin))
     if script["stop"] == "failed":
+        partial = [Reasoning("half a plan"), Text(script["text"].replace("Hi.", "Half Hi."))]
+        rounds[-1] = replace(rounds[-1], parts=partial, origin=target.origin)
         return
 
     reply = whole(target.protocol.name, body)
@@ -186,7 +206,8 @@ def test_any_chat_gives_requests_that_hold_the_invariants(places, scripts):
     for number, script in enumerate(scripts):
         if script["forget_the_first"]:
             del chat[:1]
-        chat.append(Turn([Text(f"Question {number}")], rounds=[], status=script["status"]))
+        ending = {"status": script["status"], "withheld": script["withheld"]}
+        chat.append(Turn([Text(f"Question {number}")], rounds=[], **ending))
 
         place = places[script["place"]]
         origin = f"{place['host']} {place['protocol']}"

@@ -19,11 +19,11 @@ from nbtools.record import (
     Text,
     Turn,
     Variable,
+    history_digest,
     saved,
 )
 from nbtools.record.turn import Shortening
 from nbtools.testing import Reply, call
-from nbtools.util.text import fingerprint
 from nbtools.view import bundle
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -126,9 +126,7 @@ def test_the_digests_of_version_1_still_hold():
         Chat.load(FIXTURES / "version1.json").turns,
     ):
         for index, turn in enumerate(turns):
-            assert turn.history_digest == fingerprint(
-                *(t.digest for t in turns[:index] if t.digest)
-            )
+            assert turn.history_digest == history_digest(turns[:index])
 
 
 def test_parts_keep_the_order_of_the_reply(make, protocol):
