@@ -276,17 +276,17 @@ class Chat:
         from nbtools.record import files
 
         chat = cls(model, **settings)
-        chat.restore(files.read(path))
+        chat.turns = files.read(path)
+        chat.take_over(chat.turns)
         return chat
 
-    def restore(self, turns: list[Turn], others: Iterable[Turn] = ()) -> None:
-        """Take saved turns as the history. No result name in them or in `others` is used again."""
-        for turn in (*turns, *others):
+    def take_over(self, saved: Sequence[Turn]) -> None:
+        """Go on from saved turns: keep their system prompt, and never reuse a result's name."""
+        for turn in saved:
             for name in turn.live.objects:
                 self._conversation.counts.reserve(name)
-        self.turns = turns
-        if turns and self.system is None:
-            self.system = turns[-1].setup.system or None
+        if saved and self.system is None:
+            self.system = saved[-1].setup.system or None
 
     # The two steps of `ask`, which the magics take with choices of their own
 
@@ -314,11 +314,10 @@ class Chat:
         self,
         plan: Plan,
         text: str,
-        after: Sequence[Turn] | None = None,
         watcher: Watcher | None = None,
     ) -> Question:
-        """The task of a turn that follows the turns `after`, or else all of the chat's."""
-        return Question(self._conversation, plan, text, after, watcher)
+        """The task of a turn that follows the chat's turns."""
+        return Question(self._conversation, plan, text, watcher)
 
     def __repr__(self) -> str:
         name = self.model or "with no model"

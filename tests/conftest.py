@@ -19,6 +19,13 @@ def clean_environment(monkeypatch):
 
 
 @pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """A cache folder of the test's own, also for the kernels that it starts."""
+    monkeypatch.setenv("NBTOOLS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr(http_model._jitter, "uniform", lambda *_: 0.0)
 
@@ -52,7 +59,7 @@ def make(provider):
 
 
 @pytest.fixture
-def kernel(tmp_path, provider):
+def kernel(tmp_path, provider, cache):
     """A real kernel with the extension loaded and the scripted provider chosen."""
     from kernels import Kernel
 

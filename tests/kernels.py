@@ -53,6 +53,7 @@ class Kernel:
     def __init__(self, folder, **environment):
         self.folder = folder
         self.cells = {}
+        self.page_comm = None
         self.manager = KernelManager()
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         self.manager._kernel_spec = KernelSpec(argv=argv, language="python")
@@ -71,10 +72,10 @@ class Kernel:
         if self.manager.has_kernel:
             self.manager.shutdown_kernel(now=True)
 
-    def send(self, source, cell=None, stdin=False):
+    def send(self, source, cell=None, stdin=False, metadata=None):
         content = {"code": source, "silent": False, "store_history": True, "allow_stdin": stdin}
         message = self.client.session.msg("execute_request", content | {"stop_on_error": True})
-        message["metadata"] = {"cellId": cell} if cell else {}
+        message["metadata"] = metadata or ({"cellId": cell} if cell else {})
         self.client.shell_channel.send(message)
         return Ran(message["header"]["msg_id"], source, cell)
 
@@ -99,6 +100,8 @@ class Kernel:
             except queue.Empty:
                 continue
             kind, content = message["msg_type"], message["content"]
+            if kind == "comm_open" and "putBack" in content["data"]["state"].get("_esm", ""):
+                self.page_comm = content["comm_id"]
             if message["parent_header"].get("msg_id") != ran.id:
                 continue
             ran.messages.append(message)
@@ -120,8 +123,9 @@ class Kernel:
             self.cells[ran.cell] = ran
         return ran
 
-    def run(self, source, cell=None, answers=None, watch=None):
-        return self.finish(self.send(source, cell, answers is not None), answers or (), watch)
+    def run(self, source, cell=None, answers=None, watch=None, metadata=None):
+        sent = self.send(source, cell, answers is not None, metadata)
+        return self.finish(sent, answers or (), watch)
 
     def ok(self, *args, **kwargs):
         ran = self.run(*args, **kwargs)

@@ -1,7 +1,6 @@
 """A chat's turns, and the rules by which a new one joins them."""
 
 import threading
-from collections.abc import Sequence
 from typing import Protocol
 
 from nbtools.errors import ConfigError
@@ -23,9 +22,9 @@ class Conversation:
         self.busy = threading.Lock()
         """Held from before a turn reads the history until it has been added."""
 
-    def add(self, turn: Turn, history: list[Turn]) -> None:
-        """Add a turn that has ended, however it did, after the turns that it saw."""
-        self.turns = [*history, turn]
+    def add(self, turn: Turn) -> None:
+        """Add a turn that has ended, however it did."""
+        self.turns = [*self.turns, turn]
 
 
 class Watcher(Protocol):
@@ -45,14 +44,11 @@ class Question(Task[Turn]):
         conversation: Conversation,
         plan: Plan,
         text: str,
-        after: Sequence[Turn] | None = None,
         watcher: Watcher | None = None,
     ) -> None:
-        """`after` is the history, where that is not the whole conversation."""
         self._conversation = conversation
         self._plan = plan
         self._text = text
-        self._after = after
         self._watcher = watcher
         self._admitted = False
         self._run: TurnRun | None = None
@@ -64,7 +60,7 @@ class Question(Task[Turn]):
             raise ConfigError(
                 "This chat is in the middle of a turn. Use another Chat, or chat.map."
             )
-        history = conversation.turns if self._after is None else self._after
+        history = conversation.turns
         chat = history[-1].chat if history else new_id()
         self._run = TurnRun(self._plan, self._text, history, chat)
         if self._watcher:
@@ -77,7 +73,7 @@ class Question(Task[Turn]):
     def end(self, token: CancelToken) -> None:
         if self._run is not None:
             self._run.abandon(token)
-            self._conversation.add(self._run.turn, self._run.history)
+            self._conversation.add(self._run.turn)
         if self._admitted:
             self._conversation.busy.release()
         if self._run is not None and self._watcher:

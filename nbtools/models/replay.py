@@ -54,6 +54,10 @@ class Recording:
         for turn in self._cells:
             self._by_question.setdefault(turn.question, []).append(turn)
 
+    @property
+    def is_used_up(self) -> bool:
+        return not self._unused
+
     def nearest(self, turn: Turn, cell: str | None) -> Turn | None:
         """The saved turn that `turn` repeats, or else the best one to show a difference from."""
 

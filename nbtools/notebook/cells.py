@@ -2,9 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-from nbtools import frontend
+from typing import Any
 
 
 def as_typed(shell: Any, raw_cell: str, body: str) -> str:

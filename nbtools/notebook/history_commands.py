@@ -1,7 +1,5 @@
 """The flags of %chat that forget, resume, replay and show turns."""
 
-import atexit
-import os
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,7 +74,7 @@ def _reset(session: Session) -> list[str]:
 def _resume(session: Session, path: Path, afresh: bool) -> list[str]:
     from nbtools.notebook.history import ipynb
 
-    if session.recording and session.replayed_file == path.resolve():
+    if _would_double_the_turns(session, path):
         return ["Replay is on, so the turns come back as their cells run."]
     notebook = ipynb.read(path)
     if not notebook.turns:
@@ -88,8 +86,21 @@ def _resume(session: Session, path: Path, afresh: bool) -> list[str]:
         notes = _resume_another(session, notebook)
     else:
         notes = _resume_own(session, notebook)
-    session.chat.restore(session.chat.turns, notebook.turns)
+    system = session.chat.system
+    session.chat.take_over(notebook.turns)
+    if _is_replayed(session, path):
+        # The turns run again from the first, which may have had another system prompt.
+        session.chat.system = system
     return notes + notebook.problems
+
+
+def _is_replayed(session: Session, path: Path) -> bool:
+    return session.recording is not None and session.replayed_file == path.resolve()
+
+
+def _would_double_the_turns(session: Session, path: Path) -> bool:
+    """Without cell ids, a turn that is replayed could not take the place of its resumed self."""
+    return _is_replayed(session, path) and session.tracker.run.cell is None
 
 
 def _resume_another(session: Session, notebook: "SavedNotebook") -> list[str]:
@@ -154,7 +165,8 @@ def _replay(session: Session, path: Path, live: bool) -> list[str]:
     if not cells and not live:
         raise notebook.without_turns()
 
-    _start_afresh(session)
+    if session.tracker.run.cell is None:
+        _start_afresh(session)
     session.recording = Recording(cells, live)
     session.replayed_file = path.resolve()
     found = f"{count(len(cells), 'saved turn')} in {path.name}"
@@ -162,12 +174,11 @@ def _replay(session: Session, path: Path, live: bool) -> list[str]:
 
 
 def _start_afresh(session: Session) -> None:
-    """Forget the turns that replay will ask again. Those from other files it will not."""
+    """Without cell ids, forget what replay will ask again. That is all but other files' turns."""
     order = session.tracker.order
     kept = {turn for turns in session.from_other_files.values() for turn in turns}
     order.forget(set(all_turns(order.cells)) - kept)
     session.tracker.give()
-    session.unresumed = None
     session.last = None
 
 

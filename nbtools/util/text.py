@@ -112,6 +112,23 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 def fingerprint(*parts: str) -> str:
     """A short digest. Saved turns hold these, so the way it is computed must not change."""
-    from hashlib import blake2b
+    whole = Fingerprint()
+    whole.add("\0".join(parts))
+    return str(whole)
 
-    return blake2b("\0".join(parts).encode(errors="replace"), digest_size=12).hexdigest()
+
+class Fingerprint:
+    """The `fingerprint` of parts that are added one at a time."""
+
+    def __init__(self) -> None:
+        from hashlib import blake2b
+
+        self._hash = blake2b(digest_size=12)
+        self._separator = b""
+
+    def add(self, part: str) -> None:
+        self._hash.update(self._separator + part.encode(errors="replace"))
+        self._separator = b"\0"
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest()

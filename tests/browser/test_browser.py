@@ -155,7 +155,7 @@ def test_save_reopen_untrusted_and_export(server, write, provider):
         assert (notebook.page.evaluate("window.hit"), notebook.page.strays) == (None, [])
         kept = notebook.save()
     assert kept.cells[-2].outputs[0].data[saved.MIME]["json"] == kept.cells[-1].outputs[0].text
-    assert ipynb.read(server.root / name).chain()[0][0].calls[0].arguments["n"] == 2**60 + 1
+    assert ipynb.read(server.root / name).turns[0].calls[0].arguments["n"] == 2**60 + 1
 
     stranger = server.root / f"untrusted-{name}"
     stranger.write_text((server.root / name).read_text().replace("%%ask -o turn", "%%ask"))

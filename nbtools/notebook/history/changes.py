@@ -2,14 +2,14 @@
 
 import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nbtools.errors import RecordError
 from nbtools.notebook.history.tracker import Tracker
-from nbtools.record import Turn, history_digests
-from nbtools.util.text import count, one_line
+from nbtools.record import Turn
+from nbtools.util.text import Fingerprint, count, one_line
 
 if TYPE_CHECKING:
     from nbtools.notebook.history.ipynb import SavedNotebook
@@ -26,7 +26,7 @@ class Outdated:
         """A note on those that are sent for the first time since the change."""
         without_cells = set(guests)
         outdated = []
-        for turn, above in zip(history, history_digests(history), strict=False):
+        for turn, above in _with_what_is_above(history):
             if above in (turn.history_digest, self._told.get(turn)) or turn in without_cells:
                 continue
             self._told[turn] = above
@@ -35,11 +35,20 @@ class Outdated:
             return []
         first = f"“{one_line(outdated[0].question, 40)}”"
         if len(outdated) == 1:
-            return [f"{first} was answered before the cells above it changed, and is sent as it is."]
+            return [f"{first} was answered before the cells above it changed. It is sent as it is."]
         return [
             f"{first} and {count(len(outdated) - 1, 'later question')} were answered before the "
-            "cells above them changed, and are sent as they are."
+            "cells above them changed. They are sent as they are."
         ]
+
+
+def _with_what_is_above(history: Sequence[Turn]) -> Iterator[tuple[Turn, str]]:
+    """Each turn that is sent, with the `history_digest` that it would have if it were asked now."""
+    above = Fingerprint()
+    for turn in history:
+        if turn.digest:
+            yield turn, str(above)
+            above.add(turn.digest)
 
 
 class Unresumed:

@@ -10,7 +10,6 @@ tell which, and where the two name different cells, their texts decide.
 """
 
 import difflib
-import re
 from collections.abc import Sequence
 
 from nbtools.notebook.history import ipynb, runs
