@@ -45,7 +45,7 @@ def test_a_cut_stream_is_never_a_whole_answer(make, provider, protocol):
     shown = failure.value.turn._repr_mimebundle_()
     assert all("It is cl" in form and "incomplete" in form for form in shown.values())
     chat.ask("again")
-    assert b"It is cl" not in provider.requests[-1].raw
+    assert rb"It is cl\n\n[The answer broke off here" in provider.requests[-1].raw
 
 
 @pytest.mark.parametrize(
