@@ -22,6 +22,7 @@ import enum
 import json
 from typing import NamedTuple
 
+from nbtools.record import LOST
 from nbtools.tools.binding import InvalidArgumentsError, Problem
 from nbtools.tools.names import Names, is_like_text
 from nbtools.tools.written import Numeral
@@ -162,6 +163,9 @@ def _means_object(shape: Shape, text: str, name: str, names: Names) -> bool:
     if text != name or not names.is_variable(name):
         return True
     value = names.peek(name)
+    if value is LOST:
+        # Its type is lost too, so the name means it wherever any object could have been meant.
+        return shape.wants(LOST) or shape.wants([]) or shape.wants({})
     return shape.wants(value) and not is_like_text(value)
 
 

@@ -272,3 +272,18 @@ def test_an_iterator_that_an_earlier_run_of_the_cell_used_up(notebook, provider)
     recorded = notebook.replay()
     turns = [notebook.ask("first", variables={"ids": (n for n in [1, 2])}), notebook.ask("second")]
     assert story(turns) == story(recorded)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "status"),
+    [(str | list[int], "invalid"), (str | dict[str, int], "invalid"), (str, "ok")],
+)
+def test_a_lost_name_never_passes_for_text_where_its_object_would_go(make, annotation, status):
+    def show(x):
+        return x
+
+    show.__annotations__["x"] = annotation
+    chat = make("Seen.", call("show", x="ids"), "So.", tools=[show])
+    chat.restore([saved.load(saved.dump(chat.ask("first", variables={"ids": [1]})))])
+    (made,) = chat.ask("second").calls
+    assert (made.status, made.stale_name) == (status, status == "invalid")
