@@ -276,17 +276,17 @@ class Chat:
         from nbtools.record import files
 
         chat = cls(model, **settings)
-        chat.turns = files.read(path)
-        chat.take_over(chat.turns)
+        chat.restore(files.read(path))
         return chat
 
-    def take_over(self, saved: Sequence[Turn]) -> None:
-        """Go on from saved turns: keep their system prompt, and never reuse a result's name."""
-        for turn in saved:
+    def restore(self, turns: list[Turn], others: Iterable[Turn] = ()) -> None:
+        """Take saved turns as the history. No result name in them or in `others` is used again."""
+        for turn in (*turns, *others):
             for name in turn.live.objects:
                 self._conversation.counts.reserve(name)
-        if saved and self.system is None:
-            self.system = saved[-1].setup.system or None
+        self.turns = turns
+        if turns and self.system is None:
+            self.system = turns[-1].setup.system or None
 
     # The two steps of `ask`, which the magics take with choices of their own
 

@@ -60,10 +60,10 @@ class Page:
 
     def report(self, **more):
         if self._reports and self.kernel.page_comm:
-            ids = [cell.id for cell in self.cells]
+            cells = [[cell.id, cell.source[:200]] for cell in self.cells]
             client = self.kernel.client.session.session
             self.kernel.click(
-                self.kernel.page_comm, client=client, path=str(self.path), cells=ids, **more
+                self.kernel.page_comm, client=client, path=str(self.path), cells=cells, **more
             )
 
     def run(self, cell, watch=None):

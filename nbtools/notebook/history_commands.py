@@ -87,7 +87,7 @@ def _resume(session: Session, path: Path, afresh: bool) -> list[str]:
     else:
         notes = _resume_own(session, notebook)
     system = session.chat.system
-    session.chat.take_over(notebook.turns)
+    session.chat.restore(session.chat.turns, notebook.turns)
     if _is_replayed(session, path):
         # The turns run again from the first, which may have had another system prompt.
         session.chat.system = system
@@ -114,7 +114,7 @@ def _resume_another(session: Session, notebook: "SavedNotebook") -> list[str]:
     session.from_other_files[path] = turns
     tracker.cell.add_guests(turns)
     tracker.give()
-    return [_resumed(len(turns), len(notebook.turns), notebook)]
+    return [_resumed(len(turns), len(notebook.turns) - len(turns), notebook)]
 
 
 def _resume_own(session: Session, notebook: "SavedNotebook") -> list[str]:
@@ -130,22 +130,23 @@ def _resume_own(session: Session, notebook: "SavedNotebook") -> list[str]:
     tracker.view_all()
 
     shown = [saved_cell for saved_cell, cell in tracker.waiting.items() if not cell.deleted]
-    restored = {turn for saved_cell in shown for turn in saved_cell.turns}
-    in_chat = restored.intersection(session.chat.turns)
-    notes = [_resumed(len(in_chat), len(restored), notebook)]
+    saved_ids = {turn.id for turn in notebook.turns}
+    in_chat = [turn for turn in session.chat.turns if turn.id in saved_ids]
+    left_behind = {turn for saved_cell in shown for turn in saved_cell.turns}.difference(in_chat)
+    notes = [_resumed(len(in_chat), len(left_behind), notebook)]
     newer = len(session.chat.turns) - len(in_chat)
     if newer:
-        notes.append(f"The chat also keeps {count(newer, 'turn')} that this kernel had already.")
+        notes.append(f"The chat also keeps {count(newer, 'turn')} that the file does not have.")
     empty = [cell.place for cell in shown if cell.is_question and not cell.records]
     if empty:
         notes.append(f"There is no saved turn in {', '.join(empty[:_MOST_NAMED_CELLS])}.")
     return notes
 
 
-def _resumed(in_chat: int, restored: int, notebook: "SavedNotebook") -> str:
+def _resumed(in_chat: int, left_behind: int, notebook: "SavedNotebook") -> str:
     note = f"Resumed {count(in_chat, 'turn')} from {notebook.path.name}."
-    if restored > in_chat:
-        note += f" It has {restored - in_chat:,} more above the last --new or %chat --reset."
+    if left_behind:
+        note += f" It has {left_behind:,} more above the last --new or %chat --reset."
     return note
 
 

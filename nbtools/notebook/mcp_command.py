@@ -13,7 +13,8 @@ from nbtools import keys
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.mcp import target
-from nbtools.notebook import cells, lines
+from nbtools.notebook import lines
+from nbtools.notebook.history import runs
 from nbtools.tools.tool import Tool
 from nbtools.util.text import one_line
 from nbtools.util.words import starts_with_dash
@@ -62,8 +63,8 @@ def connect(shell: Any, chat: Chat, line: str) -> Connected:
     headers = dict(map(_header, options.header))
     env = dict(map(_variable, options.env))
 
-    running = cells.identity()
-    stopped = _stop_edited(chat, running, shell._nbtools.raw_cell)
+    running = runs.current()
+    stopped = _stop_edited(chat, running)
     # The default limit is the toolbox's, so one is passed only if it was given.
     limit = {}
     if options.start_timeout is not None:
@@ -79,7 +80,7 @@ def connect(shell: Any, chat: Chat, line: str) -> Connected:
         name=options.name,
         **limit,
     )
-    server.owner = _Owner(running.cell, running.run, line.strip())
+    server.owner = _Owner(running.cell, running.id, line.strip())
 
     origin = f"From the MCP server {server.name}; %tools remove {server.name} stops it."
     return Connected(server.tools, [origin, *server.notes, *_misplaced_switches(where), *stopped])
@@ -179,22 +180,22 @@ def _not_set(name: str) -> ConfigError:
     return ConfigError(f"The environment variable {shown} is not set.")
 
 
-def _stop_edited(chat: Chat, running: cells.Identity, source: str) -> list[str]:
+def _stop_edited(chat: Chat, running: runs.Run) -> list[str]:
     """Stop the servers that an earlier run of this cell added from a line that it no longer has."""
     notes = []
     for server in chat.tools.servers:
         owner = server.owner
-        if _is_earlier_run(owner, running) and not _has_line(source, owner.line):
+        if _is_earlier_run(owner, running) and not _has_line(running.source, owner.line):
             server.close()
             notes.append(f"Stopped the server that this cell added before ({server.name}).")
     return notes
 
 
-def _is_earlier_run(owner: _Owner | None, running: cells.Identity) -> bool:
+def _is_earlier_run(owner: _Owner | None, running: runs.Run) -> bool:
     # A server that Python code added has no owner, and a cell with no id cannot be recognised.
     if owner is None or not running.cell:
         return False
-    return owner.cell == running.cell and owner.run != running.run
+    return owner.cell == running.cell and owner.run != running.id
 
 
 def _has_line(source: str, line: str) -> bool:

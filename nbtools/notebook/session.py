@@ -142,7 +142,7 @@ class Session:
     def _on_report(self, report: Report, is_first: bool) -> None:
         pages = self.tracker.pages
         if is_first and pages:
-            lost = self._unsaved.hand_to(report, pages.reports)
+            lost = self._unsaved.hand_to(report, pages.reports.values(), self.tracker.order)
             if lost:
                 pages.put_back(report.client, lost)
         if report.saved is not None:

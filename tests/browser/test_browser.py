@@ -10,7 +10,7 @@ import pytest
 from browsers import CHROMIUM, jupyter
 from playwright.sync_api import expect
 
-from nbtools.notebook import ipynb
+from nbtools.notebook.history import ipynb
 from nbtools.record import saved
 from nbtools.testing import Reply, call
 

@@ -6,12 +6,9 @@ import threading
 import time
 
 import pytest
+from pages import questions
 
 from nbtools.testing import Failure, Reply, call
-
-
-def questions(request):
-    return [m["content"] for m in request.body["messages"] if m["role"] == "user"]
 
 
 def test_a_tool_follows_its_name(kernel, provider):
@@ -81,8 +78,9 @@ def test_a_re_run_cell_replaces_its_own_turn(kernel, provider):
     for cell in "ABC":
         kernel.ok(f"%%ask\n{cell}", cell)
     assert kernel.run("%%ask\nB?", "B").status == "error"
-    assert kernel.value("[t.question for t in current_chat().turns]") == ["A", "B", "C"]
-    assert "1 later turn left the context" in kernel.ok("%%ask\nB2", "B").html
+    assert kernel.value("[t.question for t in current_chat().turns]") == ["A", "B?", "C"]
+    kernel.ok("%%ask\nB2", "B")
+    assert questions(provider.requests[-1]) == ["A", "B2"]
     kernel.ok("%%ask\nC", "C")
     assert questions(provider.requests[-1]) == ["A", "B2", "C"]
     kernel.ok("%%ask --new\nN", "N")

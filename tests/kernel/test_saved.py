@@ -1,6 +1,7 @@
 """Saved turns: the record, resume and replay."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from kernels import Kernel
 
 import nbtools
-from nbtools.notebook import ipynb
+from nbtools.notebook.history import ipynb, resuming
 from nbtools.record import saved
 from nbtools.testing import Provider, Reply, call
 
@@ -57,32 +58,17 @@ def test_resume_after_a_restart(recorded, provider, tmp_path):
         unbroken, resumed = provider.requests[-4:-2]
         assert resumed.raw == unbroken.raw and b"plan" in resumed.raw
         assert "load_2 was lost when the kernel restarted" in lost.content and again.ref == "load_3"
-        assert "2 later turns left" in fresh.ok("%%ask\nsecond", "B").html
+        fresh.ok("%%ask\nsecond again", "B")
+        assert (
+            b'second"' not in provider.requests[-1].raw
+            and b"third" not in provider.requests[-1].raw
+        )
     assert (path.read_bytes(), provider.refusals) == (before, [])
 
 
 def test_resume_asks_for_the_path(recorded):
     recorded.save()
     assert "Resumed 3 turns" in recorded.ok("%chat --resume", answers=["saved"]).text
-
-
-def chain(path):
-    turns, notes = ipynb.read(path).chain()
-    return [turn.question for turn in turns], " ".join(notes)
-
-
-def test_resume_never_splices(recorded, provider):
-    assert chain(recorded.save(order="BAC")) == (["第一", "second", "third"], "")
-    assert chain(recorded.save(order="ABBC")) == (["第一", "second", "third"], "")
-    assert chain(recorded.save(order="ACB")) == (["第一", "second"], "")
-    questions, notes = chain(recorded.save(order="AC"))
-    assert questions == ["third"] and "before cell 2 (third) is missing" in notes
-    provider.add("Other.")
-    recorded.ok("%%ask\nanother second", "B")
-    assert chain(recorded.save())[0] == ["third"]
-    recorded.cells["C"].outputs.clear()
-    questions, notes = chain(recorded.save())
-    assert questions == ["第一", "another second"] and "no saved turn in cell 4 (third)" in notes
 
 
 def edited(tmp_path, change):
@@ -119,8 +105,9 @@ def with_fields(**fields):
     ],
 )
 def test_a_damaged_or_newer_record_names_its_cell(tmp_path, change, words):
-    with pytest.raises(nbtools.RecordError, match=rf"cell \d+ .*{words}"):
-        chain(edited(tmp_path, change))
+    notebook = ipynb.read(edited(tmp_path, change))
+    (problem,) = notebook.problems
+    assert re.search(rf"cell \d+ .*{words}", problem) and len(notebook.turns) == 2
 
 
 def test_a_record_cannot_bring_markup(tmp_path):
@@ -147,7 +134,7 @@ def test_a_record_cannot_bring_markup(tmp_path):
             "calls": [fields],
         }
     ]
-    turn = ipynb.read(edited(tmp_path, with_fields(rounds=rounds, notes=[evil]))).chain()[0][-1]
+    turn = ipynb.read(edited(tmp_path, with_fields(rounds=rounds, notes=[evil]))).turns[-1]
     assert "<script" not in turn._repr_mimebundle_()["text/html"]
 
 
@@ -163,7 +150,8 @@ def test_a_file_that_is_no_notebook(tmp_path, content):
 
 def test_the_version_1_notebook_opens_whole():
     """The fixture is never regenerated: every later release must read it as it is."""
-    turns, notes = ipynb.read(VERSION_1).chain()
+    notebook = ipynb.read(VERSION_1)
+    turns, notes = resuming.last_chat(notebook), notebook.problems
     assert ([turn.status for turn in turns], notes) == (["done", "failed", "done"], [])
     first = turns[0].rounds[0]
     assert (first.reasoning, first.native[0]["type"], first.usage.cached) == (
@@ -216,7 +204,7 @@ def test_replay_under_nbclient_and_papermill(replayable, provider, tmp_path):
         check=True,
         capture_output=True,
     )
-    turns = ipynb.read(tmp_path / "out.ipynb").chain()[0]
+    turns = ipynb.read(tmp_path / "out.ipynb").turns
     assert [turn.text for turn in turns] == ["Loaded.", "Two.", "Three."]
     assert all(round.replayed for turn in turns for round in turn.rounds)
     assert "replayed" in turns[0]._repr_mimebundle_()["text/html"]

@@ -6,9 +6,7 @@ import pytest
 
 import nbtools
 from nbtools import Chat
-from nbtools.loop.plan import Options
 from nbtools.record import history_digest, saved
-from nbtools.running.caller import run_blocking
 from nbtools.testing import Failure, Reply, call
 
 TOO_LONG = Failure(400, "prompt is too long", "context_length_exceeded")
@@ -56,14 +54,6 @@ def test_a_question_with_no_reply_is_sent(make):
     chat = make(Failure(503), retries=0)
     fails(chat, "Why?", variables={"n": 1})
     assert said(chat) == ["Why?\n\n{{n}}: 1", "[No answer: the turn was failed.]"]
-
-
-def test_a_failed_question_replaces_the_turns_that_it_did_not_see(make):
-    chat = make("a", "b", Failure(400))
-    first, _ = chat.ask("one"), chat.ask("two")
-    with pytest.raises(nbtools.RequestError) as raised:
-        run_blocking(chat.question(chat.plan(Options()), "two, edited", [first]))
-    assert chat.turns == [first, raised.value.turn]
 
 
 def test_what_did_not_fit_or_was_refused_is_not_sent_again(make, provider, protocol):

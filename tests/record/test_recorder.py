@@ -71,7 +71,7 @@ def test_the_end_settles_every_call_and_nothing_follows_it():
 
 def listened(chat, *listeners):
     plan = dataclasses.replace(chat.plan(Options()), listeners=listeners)
-    return run_blocking(chat.question(plan, "?", []))
+    return run_blocking(chat.question(plan, "?"))
 
 
 def test_listeners_hear_all_in_order(make, protocol, stream, no_backoff):

@@ -82,6 +82,7 @@ def _with_records(path: Path) -> "SavedNotebook | None":
 
     with contextlib.suppress(RecordError):
         notebook = ipynb.skim(path)
-        if any(cell.records for cell in notebook.cells):
+        notebook.sketch()
+        if notebook.turns:
             return notebook
     return None

@@ -1,5 +1,6 @@
 """The cells of a saved notebook, with their records. nbtools never writes to an .ipynb file."""
 
+import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from nbtools.notebook import lines, slips
 from nbtools.notebook.history.order import FRESH_START, Entry
 from nbtools.notebook.history.runs import SHOWN_FOR
 from nbtools.record import Json, Turn, files, saved
+from nbtools.record.frozen import FrozenList
 from nbtools.util.text import one_line
 
 _MAGIC_LINE = re.compile(r"^[ \t]*%%?(ask|chat)\b(.*)", re.MULTILINE)
@@ -25,6 +27,8 @@ class SavedCell:
     id: str | None = None
     colab_id: str | None = None
     has_output: bool = False
+    question_number: int | None = None
+    """Its place among the notebook's questions, which no other cell's coming or going changes."""
     records: list[Any] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     """Those of its records that could be read, once `SavedNotebook.load` has been called."""
@@ -32,22 +36,28 @@ class SavedCell:
     @property
     def key(self) -> str:
         """Tells it from the other cells, also in a file that is too old to have ids."""
-        return self.id or self.colab_id or f"cell {self.index + 1}"
+        if self.question_number is None:
+            return self.id or self.colab_id or f"cell {self.index}"
+        return self.id or self.colab_id or f"question {self.question_number}"
 
     @property
     def place(self) -> str:
         """Words that let the user find it."""
         return f"cell {self.index + 1} ({one_line(without_magic_line(self.source), 40)})"
 
-    @property
+    @functools.cached_property
     def is_question(self) -> bool:
         return bool(self._lines_of("ask"))
 
+    @functools.cached_property
+    def starts_afresh(self) -> bool:
+        """A cell that never ran has done nothing, whatever it says."""
+        return self.has_output and (self._says("ask", "--new") or self._is_reset)
+
     @property
     def entries(self) -> list[Entry]:
-        """What it left in the conversation. A cell that never ran left nothing."""
-        starts_afresh = self._says("ask", "--new") or self._is_reset
-        if starts_afresh and self.has_output:
+        """What it left in the conversation."""
+        if self.starts_afresh:
             return [FRESH_START, *self.turns]
         return list(self.turns)
 
@@ -108,6 +118,12 @@ class SavedNotebook:
                 except RecordError as error:
                     self.problems.append(f"In {cell.place} of {self.path.name}, {error}.")
 
+    def sketch(self) -> None:
+        """Give each record a blank turn, which is quicker than `load` and will do for counting."""
+        blank = Turn(FrozenList())
+        for cell in self.cells:
+            cell.turns = [blank] * len(cell.records)
+
     def without_turns(self) -> RecordError:
         """The error for a notebook in which no turn was found."""
         if self.problems:
@@ -132,6 +148,8 @@ def skim(path: Path) -> SavedNotebook:
         cells = [_cell(index, cell) for index, cell in numbered if cell["cell_type"] == "code"]
     except (AttributeError, KeyError, TypeError):
         raise RecordError(f"{path} is not a notebook of format 4.") from None
+    for number, question in enumerate(cell for cell in cells if cell.is_question):
+        question.question_number = number
     _drop_repeated_ids(cells)
     _return_shown_records(cells)
     return SavedNotebook(path, cells)

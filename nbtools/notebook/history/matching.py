@@ -56,5 +56,8 @@ def _with_text(source: str, saved: Sequence[SavedCell]) -> SavedCell | None:
 
 
 def _likeness(one: str, other: str) -> float:
-    texts = [ipynb.without_magic_line(source)[:_COMPARED_CHARACTERS] for source in (one, other)]
-    return difflib.SequenceMatcher(None, *texts, autojunk=False).ratio()
+    return difflib.SequenceMatcher(None, _start(one), _start(other), autojunk=False).ratio()
+
+
+def _start(source: str) -> str:
+    return ipynb.without_magic_line(source)[:_COMPARED_CHARACTERS]

@@ -105,6 +105,10 @@ class Order:
     def get(self, id: str | None) -> Cell | None:
         return self._by_id.get(id or "")
 
+    def has_run(self, id: str) -> bool:
+        cell = self.get(id)
+        return cell is not None and cell.ran
+
     def cell(self, id: str | None) -> Cell:
         """The cell with this id. One that is not known yet goes at the end."""
         cell = self.get(id)
@@ -133,7 +137,7 @@ class Order:
         """The cells from the top to the lowest of these."""
         return self.cells[: max(map(self.cells.index, cells)) + 1]
 
-    def follow_page(self, ids: Sequence[str]) -> None:
+    def follow_page(self, ids: Iterable[str]) -> None:
         """Take a page's list of cells. Any other cell stays behind the one that it followed."""
         listed = dict.fromkeys(map(self.cell, ids))
         followers: dict[Cell | None, list[Cell]] = {None: []}

@@ -1,6 +1,14 @@
 // Tells the kernel the order of the notebook's cells, and puts back turns that a reload has lost.
 // This widget is never displayed. Its model alone reaches the notebook's document.
 
+// How much of each cell's text is sent. page.py has the same number.
+const START_CHARACTERS = 200;
+
+function startOf(cell) {
+  const source = cell.sharedModel.getSource().slice(0, 2 * START_CHARACTERS);
+  return [...source].slice(0, START_CHARACTERS).join("");
+}
+
 // The server abbreviates the user's home as ~, which the kernel expands again.
 function serverRoot() {
   return JSON.parse(document.getElementById("jupyter-config-data").textContent).serverRoot;
@@ -32,7 +40,8 @@ export default {
     function report(more) {
       const client = context.sessionContext.session?.kernel?.clientId;
       const path = `${serverRoot()}/${context.localPath}`;
-      model.send({ client, path, cells: ids(codeCells()), ...more });
+      const cells = codeCells().map((cell) => [cell.id, startOf(cell)]);
+      model.send({ client, path, cells, ...more });
     }
 
     let idle = [];

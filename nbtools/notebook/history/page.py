@@ -8,15 +8,18 @@ the widget, and none is needed, since cells then run in their order.
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from nbtools import frontend
 from nbtools.record import Json
 from nbtools.util.threads import spawn
 
+Key = TypeVar("Key")
+
+_START_CHARACTERS = 200
 # Seconds to wait for a first report. A page without anywidget never sends one.
 _LONGEST_WAIT = 3.0
 _POLL = 0.02
@@ -29,10 +32,26 @@ class Report:
 
     client: str
     path: Path
-    cells: list[str]
-    """The ids of the code cells."""
+    cells: dict[str, str]
+    """The ids of the code cells in their order, each with the start of its text."""
     saved: list[str] | None = None
     """If the page has just saved the file, the cells that had finished running by then."""
+
+    def ids_by_text(self, sources: Mapping[Key, str], taken: Container[str]) -> dict[Key, str]:
+        """The cell that has each of these texts. Where several do, they pair off in their order.
+
+        A file from before format 4.5 has no ids, and a page makes up new ones each time it loads.
+        """
+        free: dict[str, list[str]] = {}
+        for id, start in reversed(self.cells.items()):
+            if id not in taken:
+                free.setdefault(start, []).append(id)
+        ids = {}
+        for key, source in sources.items():
+            alike = free.get(source[:_START_CHARACTERS])
+            if alike:
+                ids[key] = alike.pop()
+        return ids
 
 
 class Pages:
@@ -82,7 +101,8 @@ class Pages:
 
     def _receive(self, content: Json) -> None:
         path = Path(os.path.expanduser(content["path"]))
-        report = Report(content.get("client", ""), path, content["cells"], content.get("saved"))
+        cells = dict(content["cells"])
+        report = Report(content.get("client", ""), path, cells, content.get("saved"))
         is_first = report.client not in self.reports
         self.reports[report.client] = report
         self._listener(report, is_first)

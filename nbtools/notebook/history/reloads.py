@@ -5,11 +5,11 @@ nowhere. The kernel still has those turns, and knows from the old page's reports
 """
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from nbtools.errors import RecordError
 from nbtools.notebook.history import ipynb
-from nbtools.notebook.history.order import Cell
+from nbtools.notebook.history.order import Cell, Order
 from nbtools.notebook.history.page import Report
 from nbtools.record import Json, Turn, saved
 from nbtools.view import bundle
@@ -22,6 +22,8 @@ class Unsaved:
         self._clients: dict[Cell, str | None] = {}
 
     def add(self, cell: Cell, client: str | None) -> None:
+        # The latest goes last, even if its cell has asked before.
+        self._clients.pop(cell, None)
         self._clients[cell] = client
 
     def note_save(self, report: Report) -> None:
@@ -30,12 +32,12 @@ class Unsaved:
             if client == report.client and cell.id in finished:
                 del self._clients[cell]
 
-    def hand_to(self, new: Report, reports: Mapping[str | None, Report]) -> list[Json]:
+    def hand_to(self, new: Report, reports: Iterable[Report], order: Order) -> list[Json]:
         """What page.js needs to put the turns into a page that has just opened."""
         lost = []
-        for client, old in list(reports.items()):
-            if client != new.client and old.path == new.path:
-                lost += self._hand_over(old, new)
+        for old in list(reports):
+            if old.client != new.client and old.path == new.path:
+                lost += self._hand_over(old.client, _carry_ids_over(old, new, order), new)
         return lost
 
     def advice(self, client: str | None, history: Sequence[Turn]) -> list[str]:
@@ -51,28 +53,40 @@ class Unsaved:
             f"cell, run %chat --show {number} in a new cell to draw it and have it saved."
         ]
 
-    def _hand_over(self, old: Report, new: Report) -> list[Json]:
+    def _hand_over(self, asker: str, ids: list[str], new: Report) -> list[Json]:
         cells = {
             cell.id: cell
             for cell, client in self._clients.items()
-            if client == old.client and cell.turns
+            if client == asker and cell.turns
         }
         saved_sources = _saved_sources(new) if cells else {}
         lost = []
-        for place, id in enumerate(old.cells):
+        for place, id in enumerate(ids):
             if id not in cells:
                 continue
             self._clients[cells[id]] = new.client
             lost.append(
                 {
                     "cell": id,
-                    "above": old.cells[:place],
+                    "above": ids[:place],
                     "source": cells[id].source,
                     "savedSource": saved_sources.get(id),
                     "outputs": list(map(_output, cells[id].turns)),
                 }
             )
         return lost
+
+
+def _carry_ids_over(old: Report, new: Report, order: Order) -> list[str]:
+    """The old page's cells by their new ids, which differ if the file is too old to hold any."""
+    if old.cells.keys() & new.cells.keys():
+        return list(old.cells)
+    renamed = new.ids_by_text(old.cells, taken=())
+    for was, now in renamed.items():
+        cell = order.get(was)
+        if cell and not order.has_run(now):
+            order.rename(cell, now)
+    return [renamed.get(id, id) for id in old.cells]
 
 
 def _saved_sources(page: Report) -> dict[str | None, str]:

@@ -1,6 +1,5 @@
 """Put a saved notebook's turns into the cells that asked them."""
 
-import dataclasses
 from collections.abc import Iterable
 
 from nbtools.notebook.history import matching
@@ -8,7 +7,6 @@ from nbtools.notebook.history.ipynb import SavedCell, SavedNotebook
 from nbtools.notebook.history.order import Cell, Order, seen
 from nbtools.notebook.history.page import Report
 from nbtools.record import Turn
-from nbtools.record.frozen import FrozenList
 
 
 def last_chat(notebook: SavedNotebook) -> list[Turn]:
@@ -21,7 +19,7 @@ def place(order: Order, saved: Iterable[SavedCell], page: Report | None) -> dict
 
     What a cell has done in this kernel is newer than the file, and stays.
     """
-    cells = _cells_here(order, list(saved))
+    cells = _cells_here(order, list(saved), page)
     waiting = {}
     for saved_cell, cell in cells.items():
         if not cell.ran:
@@ -30,15 +28,26 @@ def place(order: Order, saved: Iterable[SavedCell], page: Report | None) -> dict
     if page is None:
         order.follow_file(list(cells.values()))
         return waiting
-    for saved_cell, cell in cells.items():
-        # The page may have lost a cell since the save, before this kernel ever heard of it.
-        cell.listed = cell.listed or saved_cell.id is not None
+    for cell in cells.values():
+        # A cell may have been deleted since the save, before this kernel ever heard of it.
+        cell.listed = True
     order.follow_page(page.cells)
     return waiting
 
 
-def _cells_here(order: Order, saved: list[SavedCell]) -> dict[SavedCell, Cell]:
+def _cells_here(order: Order, saved: list[SavedCell], page: Report | None) -> dict[SavedCell, Cell]:
     """Each saved cell, with the cell that it is in this kernel."""
+    matches = _on_page(order, saved, page) if page else _that_have_run(order, saved)
+    return {each: matches.get(each) or order.cell(each.key) for each in saved}
+
+
+def _on_page(order: Order, saved: list[SavedCell], page: Report) -> dict[SavedCell, Cell]:
+    without_ids = {each: each.source for each in saved if each.id is None}
+    ids = page.ids_by_text(without_ids, taken={each.key for each in saved})
+    return {each: order.cell(id) for each, id in ids.items()}
+
+
+def _that_have_run(order: Order, saved: list[SavedCell]) -> dict[SavedCell, Cell]:
     keys = {saved_cell.key for saved_cell in saved}
     unmatched = list(saved)
     matches = {}
@@ -49,20 +58,12 @@ def _cells_here(order: Order, saved: list[SavedCell]) -> dict[SavedCell, Cell]:
         if match:
             matches[match] = cell
             unmatched.remove(match)
-    return {each: matches.get(each) or order.cell(each.key) for each in saved}
+    return matches
 
 
 def count_missing(order: Order, notebook: SavedNotebook, asking: Cell, page: Report | None) -> int:
-    """How many more turns a question would see after `--resume`. No record is read for this."""
+    """How many more turns a question would see after `--resume`."""
     trial = order.copy()
-    stand_ins = [_with_stand_ins(cell) for cell in notebook.cells]
-    place(trial, stand_ins, page)
+    place(trial, notebook.cells, page)
     held = set(seen(order.cells, asking))
     return sum(turn not in held for turn in seen(trial.cells, trial.get(asking.id)))
-
-
-_BLANK_TURN = Turn(FrozenList())
-
-
-def _with_stand_ins(cell: SavedCell) -> SavedCell:
-    return dataclasses.replace(cell, turns=[_BLANK_TURN] * len(cell.records))

@@ -55,12 +55,12 @@ class Spare:
         """All the turns that replay can serve, and notes on those that are not the file's."""
         self._turns |= _read_copy(self._file)
         from_copy = _lacking(notebook, self._turns)
-        turns = recorded(notebook) | from_copy
+        turns = recorded(notebook)
+        if from_copy:
+            turns |= _replayed_since(turns, self._turns) | from_copy
         from_checkpoint = _from_checkpoint(notebook, turns)
         self._turns = turns | from_checkpoint
-        notes = _origin(from_copy, "the copy in your cache")
-        notes += _origin(from_checkpoint, "Jupyter's checkpoint")
-        return self._turns, notes + self._write()
+        return self._turns, _note_on(from_copy | from_checkpoint) + self._write()
 
     def keep(self) -> None:
         """Bring the copy up to date. A notebook that cannot be read leaves it as it is."""
@@ -150,6 +150,15 @@ def _supersedes(new: list[Turn], old: list[Turn]) -> bool:
     return not old[-1].ended_well
 
 
+def _replayed_since(in_file: Recorded, kept: Recorded) -> Recorded:
+    """The kept turns that the file only repeats. The later kept turns know these by their ids."""
+
+    def digests(turns: list[Turn]) -> list[object]:
+        return [(turn.setup, turn.history_digest, turn.digest) for turn in turns]
+
+    return {key: old for key, old in kept.items() if digests(old) == digests(in_file.get(key, []))}
+
+
 def _from_checkpoint(notebook: SavedNotebook, found: Recorded) -> Recorded:
     path = notebook.path
     wanted = [cell.key for cell in notebook.cells if cell.is_question and cell.key not in found]
@@ -162,11 +171,11 @@ def _from_checkpoint(notebook: SavedNotebook, found: Recorded) -> Recorded:
     return {key: turns for key, turns in recorded(earlier).items() if key in wanted}
 
 
-def _origin(turns: Recorded, where: str) -> list[str]:
-    if not turns:
+def _note_on(rescued: Recorded) -> list[str]:
+    if not rescued:
         return []
-    number = sum(map(len, turns.values()))
-    return [f"The file lacks {count(number, 'turn')} of these, so {where} was read too."]
+    number = sum(map(len, rescued.values()))
+    return [f"The file has lost {count(number, 'turn')} of these, so an earlier copy is used."]
 
 
 def _record(turn: Turn) -> Any:

@@ -129,8 +129,7 @@ class Tracker:
     def _cell_of(self, run: Run) -> Cell:
         if run.cell is None:
             return self._latest if self._repeats_latest(run) else self.order.cell(None)
-        known = self.order.get(run.cell)
-        if self.waiting and not (known and known.ran):
+        if self.waiting and not self.page and not self.order.has_run(run.cell):
             self._recognise(run.cell, run.source)
         return self.order.cell(run.cell)
 
