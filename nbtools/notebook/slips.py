@@ -1,5 +1,0 @@
-"""Temporary."""
-
-
-def mended(source: str) -> str:
-    return source.lstrip()
