@@ -7,6 +7,7 @@ from typing import Any
 
 from nbtools.errors import ConfigError
 from nbtools.record import Json, Turn
+from nbtools.util import fixes
 from nbtools.util.imports import is_instance
 
 
@@ -14,7 +15,7 @@ def to_frame(turns: Sequence[Turn], labels: Any) -> Any:
     try:
         pandas = importlib.import_module("pandas")
     except ImportError:
-        raise ConfigError("to_frame needs pandas: pip install pandas") from None
+        raise ConfigError(f"to_frame needs pandas. {fixes.install('pandas')}") from None
     rows = [_fields(turn) for turn in turns]
     names = list(dict.fromkeys(name for row in rows for name in row))
     frame = pandas.DataFrame(rows, columns=names, index=labels)

@@ -10,6 +10,7 @@ from nbtools.errors import ConfigError
 from nbtools.mcp.target import Target
 from nbtools.record import Json
 from nbtools.tools.tool import Function, Tool
+from nbtools.util import fixes
 from nbtools.util.text import count, one_line
 
 _NAME_LENGTH = 30
@@ -45,9 +46,9 @@ class McpServer:
         try:
             from nbtools.mcp.connection import Connection
         except ImportError as error:
+            fix = fixes.install(*fixes.EXTRAS["mcp"])
             raise ConfigError(
-                f"MCP needs the mcp extra ({one_line(str(error), 80)}): "
-                'run pip install ".[mcp]" in the nbtools checkout.'
+                f"MCP needs the mcp extra ({one_line(str(error), 80)}). {fix}"
             ) from None
         self.chosen_name = name or ""
         self.name = self.chosen_name

@@ -6,17 +6,19 @@ from nbtools.errors import AuthError, ContextError, NotFoundError, QuotaError, R
 from nbtools.models.credentials import NO_VARIABLE, Key
 from nbtools.models.remedies import words
 from nbtools.record import Round
+from nbtools.util import fixes
 
 _BY_KIND: dict[type[RequestError], str] = {
     QuotaError: "Add credit or raise the limit with the provider, or choose another model.",
-    ContextError: "Start afresh with %%ask --new or chat.reset(), or choose a larger model.",
+    ContextError: "Start afresh with %%ask --new (chat.reset() in Python), or use a larger model.",
 }
 _BY_CODE = {
     "certificate": (
-        "Set SSL_CERT_FILE to the certificate of the authority that signed the server's."
+        "Set SSL_CERT_FILE to the certificate of the authority that signed the server's, "
+        "as with `%env SSL_CERT_FILE=PATH`."
     ),
     "connect": "Check the base URL, that the server is running, and any proxy variables.",
-    "silent": "Ask again, or raise timeout.",
+    "silent": "Ask again, or raise timeout: `%config NBTools.timeout = 900` (timeout= in Python).",
 }
 
 
@@ -37,17 +39,39 @@ def explained(error: RequestError, round: Round, url: str, key: Key) -> RequestE
     return final
 
 
+def blames_key(error: RequestError) -> bool:
+    """Whether another key might do better: this one is wrong, has no credit or has no access."""
+    return isinstance(error, AuthError | QuotaError) or _is_forbidden(error)
+
+
+def _is_forbidden(error: RequestError) -> bool:
+    return type(error) is RequestError and error.status == 403
+
+
+def give_key(key: Key) -> str:
+    """How to give a host its key."""
+    if key.variable == NO_VARIABLE:
+        return (
+            f"Put it in a variable with {fixes.set_key('MY_KEY')}, "
+            "then run `%chat --key-env MY_KEY` (key_env= in Python)."
+        )
+    return f"Set {key.variable} before Python starts, or run {fixes.set_key(key.variable)}."
+
+
 def _for_the_key(error: RequestError, key: Key) -> str:
-    source = key.variable
-    if source == NO_VARIABLE:
-        source = "api_key= or --key-env NAME"
-    if isinstance(error, AuthError):
-        if key.value:
-            return f"Check the key in {source}."
-        return f"No key was sent; give one in {source}."
-    if type(error) is RequestError and error.status == 403:
-        return f"Check that the key in {source} may use this model from here."
-    return ""
+    if not isinstance(error, AuthError) and not _is_forbidden(error):
+        return ""
+    if not key.value:
+        return f"No key was sent. {give_key(key)}"
+    if key.source == "prompt":
+        return "The key that you typed was refused. Ask again, and you can type another."
+    place = "api_key=" if key.source == "argument" else key.variable
+    check = f"Check the key in {place}."
+    if _is_forbidden(error):
+        check = f"Check that the key in {place} may use this model from here."
+    if key.source == "argument":
+        return f"{check} Under the magics, `%chat --key-env NAME` takes one from a variable."
+    return f"{check} To change it, run {fixes.set_key(key.variable)}."
 
 
 def _for_the_address(error: RequestError, model: str, url: str) -> str:
@@ -67,8 +91,8 @@ def _other(error: RequestError) -> str:
             return f"Ask again in {error.wait:,.0f} s."
         return "Ask again."
     if "/v1/responses" in error.message:
-        return "Use --protocol responses."
+        return "Run `%chat --protocol responses` (protocol= in Python)."
     setting = re.search(r"temperature|max_tokens|effort", words(error))
     if setting:
-        return f"Change or unset {setting[0]}."
+        return f"Change or unset {setting[0]}, as with `%config NBTools.{setting[0]} = None`."
     return ""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from nbtools import keys
 from nbtools.errors import AuthError, ConfigError
@@ -25,6 +26,7 @@ class Key:
 
     value: str
     variable: str = NO_VARIABLE
+    source: Literal["variable", "argument", "prompt"] = "variable"
 
 
 @dataclass(repr=False)
@@ -52,13 +54,15 @@ class Credentials:
     def find_key(self, endpoint: Endpoint) -> Key:
         variables = self._variables(endpoint)
         usual = next(iter(variables), NO_VARIABLE)
+        if self.key:
+            return Key(self.key, usual, "argument")
         if self.key is not None:
-            return Key(self.key or self.prompted, usual)
+            return Key(self.prompted, usual, "prompt")
         for variable in variables:
             value = cleaned(os.environ.get(variable, ""))
             if value:
                 return Key(value, variable)
-        return Key(self.prompted, usual)
+        return Key(self.prompted, usual, "prompt")
 
     def expects_key(self, endpoint: Endpoint) -> bool:
         """Whether a request without a key is bound to fail."""

@@ -97,11 +97,9 @@ class HttpModel(Model):
             return self._local_address(context.report, context.token)
         key = self.credentials.find_key(endpoint)
         if not key.value and self.credentials.expects_key(endpoint):
-            key = Key(self.prompt_for_key(key.variable, context), key.variable)
+            key = Key(self.prompt_for_key(key.variable, context), key.variable, "prompt")
             if not key.value:
-                raise AuthError(
-                    f"There is no key for {endpoint.host}. Set {key.variable}, or pass api_key=."
-                )
+                raise AuthError(f"There is no key for {endpoint.host}. {advice.give_key(key)}")
         return Address(endpoint.url, key, endpoint.model)
 
     def prompt_for_key(self, variable: str, context: Context) -> str:
@@ -231,6 +229,9 @@ class _Request:
         elif self._may_wait_for(error):
             self._back_off(error, refusal)
         else:
+            if address.key.source == "prompt" and advice.blames_key(error):
+                # The next question asks for it again.
+                self._model.credentials.prompted = ""
             shown_url = redaction.url(address.url, self._secrets(address))
             raise advice.explained(error, self._round, shown_url, address.key)
 
@@ -259,7 +260,6 @@ class _Request:
         model = self._model
         if not address.key.value and model.prompt_for_key(address.key.variable, self._context):
             return "with the key"
-        model.credentials.prompted = ""  # A mistyped key is asked for again next time.
         return ""
 
     def _stop_forcing(self) -> None:

@@ -320,7 +320,7 @@ def test_the_extra_is_imported_on_use_and_named_when_missing():
         "sys.modules['mcp'] = None; chat.tools.mcp('python')"
     )
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install ".[mcp]"' in ran.stderr.splitlines()[-1]
+    assert '%pip install "mcp>=' in ran.stderr.splitlines()[-1]
 
 
 # HTTP

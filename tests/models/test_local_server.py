@@ -389,7 +389,7 @@ def test_a_missing_file():
 
 def test_a_missing_extra_names_the_fix(monkeypatch):
     monkeypatch.setattr(servers, "find_spec", lambda module: None)
-    with pytest.raises(LocalModelError, match=r'^[^\n]*pip install "\.\[local\]"[^\n]*$'):
+    with pytest.raises(LocalModelError, match=r'^[^\n]*%pip install [^\n]*"xllamacpp[^\n]*$'):
         serve("local", silent)
 
 

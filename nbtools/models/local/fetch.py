@@ -46,7 +46,7 @@ def main() -> None:
     except Failure as failure:
         parent.send(failure.kind, failure.text)
     except OSError as error:
-        fix = "Set NBTOOLS_CACHE to a folder that you can write to."
+        fix = "Set NBTOOLS_CACHE to a folder that you can write to: `%env NBTOOLS_CACHE=PATH`."
         parent.send("failed", f"Could not save {target.stem}: {_describe(error)}. {fix}")
     else:
         parent.send("done")
@@ -116,7 +116,9 @@ def _size(source: Source) -> int:
         raise _http_failure(source, error.response.status_code) from error
     except (httpx.TransportError, OfflineModeIsEnabled) as error:
         text = f"Could not reach the model hub to download {source.repo}: {_describe(error)}."
-        fix = "Check the connection, or set HF_ENDPOINT to a mirror."
+        fix = (
+            "Check the connection, or set HF_ENDPOINT to a mirror, as with `%env HF_ENDPOINT=URL`."
+        )
         raise Failure("offline", f"{text} {fix}") from error
     if not size:
         raise Failure("failed", f"{url} did not answer like a model hub. Check HF_ENDPOINT.")

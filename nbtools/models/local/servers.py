@@ -16,6 +16,7 @@ from nbtools.models.local.catalog import DEFAULT, FALLBACK, Model, Source, find
 from nbtools.models.local.child import Child, end_all
 from nbtools.models.model import Report
 from nbtools.stopping.token import CancelToken
+from nbtools.util import fixes
 
 # The environment variables that a download needs and a server does not.
 _HUB_SETTINGS = (
@@ -175,7 +176,7 @@ def _require(*modules: str) -> None:
     """Check that modules are installed, without importing them into this process."""
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
+        fix = fixes.install(*fixes.EXTRAS["local"])
         raise LocalModelError(
-            f"Local models need {' and '.join(missing)}: install the `local` extra, "
-            'e.g. pip install ".[local]" in the nbtools checkout.'
+            f"Local models need {' and '.join(missing)}, from the `local` extra. {fix}"
         )
