@@ -8,10 +8,11 @@ from urllib.parse import SplitResult, urlsplit
 
 from nbtools import keys, protocols
 from nbtools.errors import ConfigError
+from nbtools.models import homes
 from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
 from nbtools.protocols.base import Protocol, Quirks
 from nbtools.util import urls
-from nbtools.util.text import fingerprint, normalize, suggest
+from nbtools.util.text import fingerprint, normalize
 
 # The text is not repeated, since it may be a key that was pasted into the wrong place.
 BAD_URL = "The base URL is not valid; it should look like https://host/v1."
@@ -79,12 +80,26 @@ def resolve(model: str, base_url: str | None = None, protocol: str | None = None
         return _at_url(normalize(model), _parsed(base_url), chosen, None)
     if is_local(model):
         quirks: Quirks = frozenset({*LLAMA_CPP, "no_images"})
-        return Endpoint(model.strip(), "", chosen or protocols.named("chat"), quirks=quirks)
+        return Endpoint(_local_name(model), "", chosen or protocols.named("chat"), quirks=quirks)
     provider, model = _provider_of(normalize(model))
     base_url = provider.moved_to or provider.base
     if not base_url:
-        raise ConfigError(f"Set {provider.base_variable} to your resource's URL.")
+        raise ConfigError(
+            f"Set {provider.base_variable} to your resource's URL, "
+            f"as with `%env {provider.base_variable}=URL`."
+        )
     return _at_url(model, _parsed(base_url), chosen, provider)
+
+
+def _local_name(model: str) -> str:
+    """The name of a local model, which is refused at once if there is no such model."""
+    from nbtools.models.local import catalog
+
+    # A file's name must stay as it is, full-width letters and all.
+    name = model.strip() if model.strip().lower().endswith(".gguf") else normalize(model)
+    if name.lower() != "local":
+        catalog.find(name)
+    return name
 
 
 def _at_url(
@@ -131,19 +146,16 @@ def _split_path(path: str, provider: Provider | None) -> tuple[str, Protocol | N
 
 def _provider_of(model: str) -> tuple[Provider, str]:
     """The provider that a name means, and the name without its prefix."""
-    prefix, slash, rest = model.partition("/")
+    prefix, _, rest = model.partition("/")
     provider = provider_named(model)
     if provider:
         if not rest.strip():
             raise ConfigError(f"Name a model after {prefix}/.")
         return provider, rest.strip()
-    if _is_claude(model):
+    if _is_claude(model) and not model.lower().endswith(".gguf"):
         return PROVIDERS["anthropic"], model
-    if slash and not PROVIDERS["openai"].moved_to:
-        raise ConfigError(
-            f"There is no provider {prefix!r}.{suggest(prefix, [*PROVIDERS, 'local'])} "
-            f"Give a base URL, or use one of: {', '.join(PROVIDERS)}."
-        )
+    if not homes.is_openai(model) and not PROVIDERS["openai"].moved_to:
+        raise ConfigError(homes.refusal(model))
     return PROVIDERS["openai"], model
 
 
@@ -172,7 +184,8 @@ def _parsed(base_url: str) -> SplitResult:
     if "://" not in text:
         text = f"{_likely_scheme(text)}://{text}"
     url = urls.split(text)
-    if url is None:
+    # No host has these signs. They come from a variable that nothing expanded.
+    if url is None or re.search(r"[${}]", url.hostname or ""):
         raise ConfigError(BAD_URL)
     for secret in urls.url_secrets(text):
         keys.remember(secret)

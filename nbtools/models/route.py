@@ -1,7 +1,8 @@
 """Which model a chat talks to: what was chosen, what lasts through a change, and for which host."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nbtools import protocols
@@ -15,7 +16,7 @@ from nbtools.util.text import normalize
 NO_MODEL = (
     "No model is chosen. Run `%chat local` for one on this machine (3 GB, no key), "
     "`%chat gpt-5.5`, `%chat claude-opus-4-8` or `%chat NAME --base-url URL`; "
-    "or set NBTOOLS_MODEL."
+    "in Python, give Chat a model's name."
 )
 
 
@@ -56,7 +57,7 @@ class Selection:
             host = endpoints.resolve(model, self.base_url).host
             raise ConfigError(
                 f"Is {model} a provider's own model, or a model at {host}? "
-                "Add `--base-url default` for the provider, or repeat the base URL."
+                f"Run `%chat {model} --base-url default` for the provider, or repeat the base URL."
             )
         return self.base_url
 
@@ -67,6 +68,8 @@ class Route:
     def __init__(self) -> None:
         self.selection = Selection()
         self.endpoint: Endpoint | None = None
+        self.default = ""
+        """The model to use if none is chosen. It comes before NBTOOLS_MODEL."""
         self._credentials: dict[str, Credentials] = {}
         self._unbound: Credentials | None = None
         """A key that was given before there was a host to bind it to."""
@@ -98,6 +101,19 @@ class Route:
         self.selection = selection
         self.endpoint = endpoint if selection.model else None
 
+    def choose_default(self) -> None:
+        self.change(self.default or os.environ.get("NBTOOLS_MODEL", "").strip() or None)
+
+    @contextlib.contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """Go back to the present model if the block fails, as when a new one will not start."""
+        before = self.selection, self.endpoint
+        try:
+            yield
+        except BaseException:
+            self.selection, self.endpoint = before
+            raise
+
     def model(self, name: str | None = None) -> HttpModel:
         """The chosen model, or another one without choosing it."""
         if name is None:
@@ -113,7 +129,7 @@ class Route:
 
     def _chosen_endpoint(self) -> Endpoint:
         if self.endpoint is None:
-            self.change(os.environ.get("NBTOOLS_MODEL", "").strip() or None)
+            self.choose_default()
         if self.endpoint is None:
             raise ConfigError(NO_MODEL)
         return self.endpoint

@@ -133,9 +133,9 @@ def test_what_lasts_when_the_model_changes():
         ({"model": "m", "base_url": "ftp://x"}, "not valid"),
         ({"model": "m", "base_url": "http://x:port"}, "not valid"),
         ({"model": "m", "protocol": "mesages"}, "Did you mean messages"),
-        ({"model": "m", "key_env": KEY}, "not the key"),
-        ({"model": "m", "api_key": f"{KEY}\n{KEY}"}, "line break"),
-        ({"model": "m", "headers": {"x-key": f"密{KEY}"}}, "non-ASCII"),
+        ({"model": "gpt-5.5", "key_env": KEY}, "not the key"),
+        ({"model": "gpt-5.5", "api_key": f"{KEY}\n{KEY}"}, "line break"),
+        ({"model": "gpt-5.5", "headers": {"x-key": f"密{KEY}"}}, "non-ASCII"),
         ({"model": "azure/d"}, "AZURE_OPENAI_ENDPOINT"),
     ],
 )

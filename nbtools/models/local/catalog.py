@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from nbtools.errors import ConfigError
+from nbtools.util.text import suggest
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def find(name: str) -> Model:
         path = _absolute(name[len("local/") :])
         return Model(path.stem, path)
     choices = ", ".join(["local", *KNOWN])
-    raise ConfigError(f"Unknown local model {name!r}. Choose {choices} or local/PATH.gguf.")
+    raise ConfigError(
+        f"Unknown local model {name!r}.{suggest(name, KNOWN)} Choose {choices} or local/PATH.gguf."
+    )
 
 
 def _cache_folder() -> Path:
