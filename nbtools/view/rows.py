@@ -8,9 +8,9 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nbtools.record import Call, Round, Turn, Usage, Variable
+from nbtools.record import Call, Round, Turn, Usage
 from nbtools.util.text import count, one_line
-from nbtools.view import prices, streaming
+from nbtools.view import hints, prices, streaming
 from nbtools.view.outline import FAILED, Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
@@ -323,13 +323,7 @@ def incomplete(turn: Turn) -> str:
 
 def footnotes(turn: Turn) -> list[str]:
     """What nbtools has to say below the answer."""
-    cut = [part.name for part in turn.parts if isinstance(part, Variable) and part.cut]
-    if not cut:
-        return []
-    return [
-        f"The model saw only part of {', '.join(cut)}. "
-        "A tool can take the whole by name, and max_result sets how much is shown."
-    ]
+    return hints.hints(turn)
 
 
 def elapsed(turn: Turn) -> float | None:
