@@ -250,7 +250,7 @@ def _nested_field(value: Any, dotted_path: str) -> Any:
 def reject_chat_completions(data: Json) -> None:
     """For the other protocols: some gateways answer every path in Chat Completions."""
     if "choices" in data:
-        raise RequestError("The reply is in Chat Completions; use --protocol chat.")
+        raise RequestError("The reply is in Chat Completions; use %chat --protocol chat.")
 
 
 def string(value: object) -> str:

@@ -69,7 +69,10 @@ def refusal_note(reason: str, explanation: str) -> str:
 
 def truncation_note(reason: str) -> str:
     if reason in _TOKEN_LIMIT:
-        return "The reply was cut off at the token limit. Raise max_tokens, or ask for less."
+        return (
+            "The reply was cut off at the token limit. Raise max_tokens, "
+            "as with `%config NBTools.max_tokens = N`, or ask for less."
+        )
     return f"The reply was cut off: the server stopped with {one_line(reason, 60)}."
 
 

@@ -13,7 +13,8 @@ _TRACEBACK_CHARACTERS = 3000
 _FRAMES_AT_EACH_END = 3
 
 _USE_THE_KERNELS_LOOP = (
-    "This object belongs to the kernel's event loop: use `await chat.ask_async(...)`."
+    "This object belongs to the kernel's event loop: use `await chat.ask_async(...)`. "
+    "The magics' chat is `nbtools.current_chat()`."
 )
 _HINTS = {
     "attached to a different loop": _USE_THE_KERNELS_LOOP,

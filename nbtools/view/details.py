@@ -55,7 +55,7 @@ def _cut(pen: Pen, call: Call) -> str:
         return pen.label("This was too long to read to its end. Have the tool return less.")
     return pen.label(
         f"The model got only part of this. A tool can take the whole as {call.ref}, "
-        "call.value holds it, and max_result sets how much is sent."
+        "call.value holds it, and %%tools --max-result N sets how much is sent."
     )
 
 
