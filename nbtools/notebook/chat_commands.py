@@ -21,15 +21,16 @@ _MOST_LISTED_TURNS = 20
 def chat(shell: Any, session: Session, options: Namespace) -> None:
     """Run %chat: apply its flags, then show the settings or the turn that was asked for."""
     _check_chat_options(options)
-    _configure(session.chat, options)
-    notes = history_commands.change(shell, session, options)
+    running_model = ""
+    with session.chat.route.undone_on_failure():
+        _configure(session.chat, options, shell.user_ns)
+        notes = history_commands.change(shell, session, options)
+        if options.show is None and (options.model or options.no_replay):
+            running_model = _start_model(session)
     if options.show is not None:
         history_commands.show(shell, session, options.show)
         return
 
-    running_model = ""
-    if options.model or options.no_replay:
-        running_model = _start_model(session)
     rows = _setting_rows(session, running_model)
     if _is_bare(options):
         rows += _state_rows(session) + _turn_rows(session.chat.turns)
@@ -52,13 +53,16 @@ def _is_bare(options: Namespace) -> bool:
     return all(value in (None, False) for value in vars(options).values())
 
 
-def _configure(chat: Chat, options: Namespace) -> None:
+def _configure(chat: Chat, options: Namespace, namespace: dict[str, Any]) -> None:
     chat.configure(
-        options.model,
-        base_url=options.base_url,
+        lines.expanded(options.model, namespace),
+        base_url=lines.expanded(options.base_url, namespace),
         protocol=options.protocol,
         key_env=options.key_env,
     )
+    if options.base_url and not chat.model:
+        # A default model that no provider knows has been waiting for this.
+        chat.route.choose_default()
     if options.system is not None:
         chat.system = options.system
 
@@ -114,8 +118,10 @@ def _turn_rows(turns: list[Turn]) -> list[list[str]]:
 def ask(magics: Any, session: Session, line: str, body: str) -> None:
     """Run %%ask."""
     namespace = magics.shell.user_ns
-    options = _read_ask_line(line)
+    options = _read_ask_line(line, namespace)
     typed = cells.as_typed(magics.shell, magics.raw_cell, body)
+    if not typed.strip():
+        raise ConfigError("There is no question. Write it on the lines below %%ask.")
     question, variables = mentions.expand(typed, namespace)
     tools = _chosen_tools(session.chat, options.tools)
     schema = look_up(namespace, options.schema) if options.schema else None
@@ -131,8 +137,9 @@ def ask(magics: Any, session: Session, line: str, body: str) -> None:
             namespace[options.output] = session.last
 
 
-def _read_ask_line(line: str) -> Namespace:
+def _read_ask_line(line: str, namespace: dict[str, Any]) -> Namespace:
     options = lines.ask_parser().read(lines.split(line))
+    options.model = lines.expanded(options.model, namespace)
     if options.output and not options.output.isidentifier():
         raise ConfigError(f"-o needs a variable's name, and {options.output} is not one.")
     return options

@@ -1,14 +1,23 @@
 """Each magic's flags, and the parser that turns a line's words into their values."""
 
 import argparse
+import functools
+import os
+import re
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from nbtools.errors import ConfigError
 from nbtools.util.text import normalize, suggest
-from nbtools.util.words import split_typed
+from nbtools.util.words import located_words, split_names, split_typed
 
 # People write a prompt or a file's name without quotes, so these take every word up to a flag.
 _TEXT_FLAGS = ("--system", "--resume", "--replay")
+
+_FLAG = re.compile(r"--?[A-Za-z]")
+_SENTENCE_ENDS = tuple("?？.。!！:：")
+_COMMAS = (",", "，", "、")
+_VARIABLE = re.compile(r"\$(\w+)|\$?\{+(\w+)\}+")
 
 LAST_TURN = -1
 """What a bare `%chat --show` asks for."""
@@ -28,11 +37,14 @@ class Parser(argparse.ArgumentParser):
         self._stray_advice = stray_advice
         self.flags: list[str] = []
         """Every spelling of every flag, for suggestions and for completion."""
+        self.counts: dict[str, int | str | None] = {}
+        """The `nargs` of each of those flags."""
 
     def flag(self, *spellings: str, **how: Any) -> None:
         """Add a flag as `add_argument` does, and list it in `flags`."""
         self.flags += spellings
-        self.add_argument(*spellings, **how)
+        action = self.add_argument(*spellings, **how)
+        self.counts |= dict.fromkeys(spellings, action.nargs)
 
     def read(self, words: list[str]) -> argparse.Namespace:
         """The values in a line's words."""
@@ -80,7 +92,7 @@ def tools_parser(magic: str) -> Parser:
 
 
 def chat_parser() -> Parser:
-    parser = Parser("%chat", "It takes one model, then flags.")
+    parser = Parser("%chat", "It takes one model, then flags. A question goes in a %%ask cell.")
     parser.add_argument("model", nargs="?")
     parser.flag("--base-url")
     parser.flag("--protocol")
@@ -96,8 +108,12 @@ def chat_parser() -> Parser:
     return parser
 
 
+@functools.cache
 def ask_parser() -> Parser:
-    parser = Parser("%%ask", "The question goes on the lines below it.")
+    parser = Parser(
+        "%%ask",
+        "Put flags, such as --model NAME, on its line and the question on the lines below it.",
+    )
     parser.flag("--model")
     parser.flag("--tools", nargs="+")
     parser.flag("--choice", default="auto")
@@ -106,6 +122,96 @@ def ask_parser() -> Parser:
     parser.flag("--new", action="store_true")
     parser.flag("-o", "--output", type=normalize)
     return parser
+
+
+def split_question(line: str, has_body: bool = False) -> tuple[str, str]:
+    """The flags on a line of %%ask or %ask, and the question that shares the line, as typed.
+
+    A line with no plain reading comes back whole as the flags, for the parser to refuse.
+    """
+    located = located_words(line)
+    words = [word.text for word in located]
+    starts = [word.start for word in located] + [len(line)]
+    first = _past_flags(words, 0, has_body)
+    if not _starts_question(words[first:], has_body):
+        return line, ""
+    last = _trailing_flags(words, first)
+    if last < len(words) and not words[last - 1].endswith(_SENTENCE_ENDS):
+        # In `explain --model local`, the flag may be meant or may be what the question is about.
+        return line, ""
+    flags = line[: starts[first]] + line[starts[last] :]
+    return flags.strip(), line[starts[first] : starts[last]].strip()
+
+
+def _past_flags(words: list[str], index: int, has_body: bool) -> int:
+    """The index of the first word, from `index` on, that is no flag of %%ask and no value."""
+    counts = ask_parser().counts
+    while index < len(words):
+        flag, equals, _ = words[index].partition("=")
+        if flag not in counts:
+            break
+        index += 1
+        if equals or counts[flag] == 0:
+            continue
+        index = _past_names(words, index, has_body) if counts[flag] == "+" else index + 1
+    return min(index, len(words))
+
+
+def _past_names(words: list[str], index: int, has_body: bool) -> int:
+    """Where a list of names ends. Spaces alone part them only if the question is elsewhere."""
+    end = index + 1
+    while end < len(words) and not words[end].startswith(("-", "#")):
+        end += 1
+    names = split_names(words[index:end])
+    if has_body and all(re.fullmatch(r"[\w.-]*\w", name) for name in names):
+        return end
+    index += 1
+    while index < end and (words[index - 1].endswith(_COMMAS) or words[index].startswith(_COMMAS)):
+        index += 1
+    return index
+
+
+def _starts_question(words: list[str], has_body: bool) -> bool:
+    """Whether the words after the flags are a question, and no comment or mistyped flag."""
+    if not words or words[0].startswith("#") or _FLAG.match(words[0]):
+        return False
+    # One word above a body may be a model's name, a flag without its dashes, or a key.
+    is_lone = len(words) == 1 or words[1].startswith(("-", "#"))
+    word = words[0]
+    return not (has_body and is_lone and word.isascii() and not word.endswith(_SENTENCE_ENDS))
+
+
+def _trailing_flags(words: list[str], first: int) -> int:
+    """Where the flags begin that end the line, or its length if it ends in the question."""
+    if words[-1].endswith(_SENTENCE_ENDS):
+        return len(words)
+    index = first + 1
+    while index < len(words):
+        end = _past_flags(words, index, has_body=False)
+        if end == len(words):
+            break
+        index = end + 1
+    return index
+
+
+def expanded(word: str | None, namespace: Mapping[str, object]) -> str | None:
+    """A model's name or a URL, with the value of each $name or {name} in its place."""
+    if word is None:
+        return None
+    # A password or a query may hold these signs as they are.
+    if "://" in word and re.search("[@?]", word):
+        return word
+    return _VARIABLE.sub(lambda found: _text_of(found[1] or found[2], namespace), word)
+
+
+def _text_of(name: str, namespace: Mapping[str, object]) -> str:
+    """As in IPython's shell commands, a Python variable comes before the environment's."""
+    value = namespace.get(name, os.environ.get(name))
+    if not isinstance(value, str) or not value.strip():
+        raise ConfigError(
+            f'There is no text in a variable {name}. Run {name} = "…" first, or write the value.'
+        )
+    return value.strip()
 
 
 def number(word: str) -> float:

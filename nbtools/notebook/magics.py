@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import (
     Magics,
-    cell_magic,
     line_cell_magic,
     line_magic,
     magics_class,
@@ -17,6 +15,7 @@ from IPython.core.magic import (
 )
 from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
 
+from nbtools.errors import ConfigError
 from nbtools.settings import RULES, Settings
 
 if TYPE_CHECKING:
@@ -65,8 +64,10 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             values = {name: getattr(self, name) for name in _CONFIGURABLE}
             session.chat.settings = Settings(**values)
             self._session = session
-            model = self.model or os.environ.get("NBTOOLS_MODEL", "").strip()
-            session.chat.configure(model or None)
+            session.chat.route.default = self.model
+            # The name may be waiting for %chat --base-url. If not, the first question says so.
+            with contextlib.suppress(ConfigError):
+                session.chat.route.choose_default()
         return self._session
 
     @validate(*_CONFIGURABLE)
@@ -82,6 +83,18 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
     def remember_cell(self, info: Any) -> None:
         self.raw_cell = info.raw_cell
+
+    def mend(self, lines: list[str]) -> list[str]:
+        """IPython's input transformer, which puts right the slips in typing these magics."""
+        source = "".join(lines)
+        if "%" not in source and "％" not in source:
+            return lines
+        from nbtools.notebook.transformer import transformed
+
+        return transformed(self, source).splitlines(keepends=True)
+
+    # This keeps it out of a terminal's check on whether Enter ends the input.
+    vars(mend)["has_side_effects"] = True
 
     def complete(self, _: object, event: Any) -> list[str] | None:
         from nbtools.notebook.complete import complete
@@ -148,14 +161,16 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             chat_commands.chat(self.shell, self.session, options)
 
     @no_var_expand
-    @cell_magic
-    def ask(self, line: str, cell: str) -> None:
+    @line_cell_magic
+    def ask(self, line: str, cell: str | None = None) -> None:
         """
             %%ask
             Is it warmer in Tokyo or in 北京?
 
         Ask the model, and let it call your tools. {{name}} shows it a variable and lets tools
-        take it. Running the cell again replaces its turn.
+        take it. Running the cell again replaces its turn. A short question fits on a line:
+
+            %ask --new Is it raining in Oslo?
 
           --model M                         another model, for this turn
           --tools a,b                       offer only these tools
@@ -166,8 +181,10 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           -o VAR                            store the Turn
         """
         with _briefly():
-            from nbtools.notebook import chat_commands
+            from nbtools.notebook import chat_commands, lines
 
+            if cell is None:
+                line, cell = lines.split_question(line)
             chat_commands.ask(self, self.session, line, cell)
 
 
@@ -190,6 +207,8 @@ def load(shell: Any) -> None:
         shell.configurables.append(magics)
     shell.events.register("pre_run_cell", magics.remember_cell)
     shell.set_hook("complete_command", magics.complete, re_key=_MAGIC_LINE)
+    # It goes first, since IPython's own transformers strip indents and prompts from a question.
+    shell.input_transformers_cleanup.insert(0, magics.mend)
 
 
 def unload(shell: Any) -> None:
@@ -198,5 +217,6 @@ def unload(shell: Any) -> None:
         for name in table:
             shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables.remove(magics)
+    shell.input_transformers_cleanup.remove(magics.mend)
     shell.events.unregister("pre_run_cell", magics.remember_cell)
     shell.strdispatchers["complete_command"].regexs.pop(_MAGIC_LINE, None)

@@ -3,6 +3,7 @@
 import json
 import re
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 from nbtools import protocols
@@ -22,7 +23,10 @@ _MCP_LINE = re.compile(r"\s*mcp(?P<rest>\s.*)?", re.IGNORECASE | re.DOTALL)
 
 
 def run_cell(shell: Any, chat: Chat, options: Namespace, body: str) -> object:
-    """Run a %%tools cell, make tools of its functions, and return the value for it to show."""
+    """Run a %%tools cell, make tools of its functions, and return the value for it to show.
+
+    A cell that awaits gives a coroutine instead, which the transformer has had IPython await.
+    """
     # An error in the cell should show the user's frames, and none of ours.
     __tracebackhide__ = True
     code = cells.Code(shell, body)
@@ -30,14 +34,26 @@ def run_cell(shell: Any, chat: Chat, options: Namespace, body: str) -> object:
         # This comes first, because the cell may redefine a tool and then fail.
         chat.tools.guard(code.functions)
     before = {name: shell.user_ns.get(name) for name in code.functions}
-    value = code.run()
-    defined = _rebound(before, shell.user_ns)
-
     cell = cells.identity().cell
-    notes = _withdraw_others(chat, cell, defined)
-    if not defined:
-        notes.append("This cell defines no public function, so it added no tool.")
-    _add(shell, chat, defined, options, cell, notes)
+
+    def register() -> None:
+        defined = _rebound(before, shell.user_ns)
+        notes = _withdraw_others(chat, cell, defined)
+        if not defined:
+            notes.append("This cell defines no public function, so it added no tool.")
+        _add(shell, chat, defined, options, cell, notes)
+
+    if code.awaits:
+        return _run_async(code, register)
+    value = code.run()
+    register()
+    return value
+
+
+async def _run_async(code: cells.Code, register: Callable[[], None]) -> object:
+    __tracebackhide__ = True
+    value = await code.run_async()
+    register()
     return value
 
 
@@ -65,6 +81,10 @@ def run_line(shell: Any, chat: Chat, line: str) -> None:
         return
 
     command, *words = lines.split(line) or ["list"]
+    if command.startswith("-"):
+        raise ConfigError(
+            "Flags go after %tools add NAME, or after %%tools with the functions below it."
+        )
     options = lines.tools_parser("%tools").read(words)
     _run_command(shell, chat, command.lower(), options)
 

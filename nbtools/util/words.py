@@ -22,6 +22,7 @@ import re
 import shlex
 import sys
 from collections.abc import Collection
+from typing import NamedTuple
 
 from nbtools.errors import ConfigError
 from nbtools.util.text import normalize
@@ -71,6 +72,22 @@ def split_typed(line: str, text_flags: Collection[str] = ()) -> list[str]:
             in_text = bool(words) and words[-1] in text_flags
             _check_opening_quote(token, in_text)
             words.append(typed)
+    return words
+
+
+class Word(NamedTuple):
+    """A word of a line that may hold prose, in which a quote need not be closed."""
+
+    start: int
+    text: str
+    """It is as typed, except that a long flag has its standard spelling."""
+
+
+def located_words(line: str) -> list[Word]:
+    words = []
+    for token in _TOKEN.finditer(line):
+        flag = _LONG_FLAG.match(token[0])
+        words.append(Word(token.start(), _respelled(flag) if flag else token[0]))
     return words
 
 

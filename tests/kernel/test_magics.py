@@ -67,7 +67,7 @@ def test_mistakes_get_one_line_with_a_suggestion(kernel, provider):
     for source, words in {
         "%%ask --max-round 3\n?": "Did you mean --max-rounds?",
         "%%ask --tools get_wether\n?": "Did you mean get_weather?",
-        "%%ask what is it\n?": "lines below",
+        "%%ask gpt-5.5\n?": "lines below",
         "%%ask\n{{sale}}": "not defined. Did you mean sales?",
         "%%ask --schema Nope\n?": "Nope is not defined",
         "%%ask -o 1x\n?": "variable's name",
