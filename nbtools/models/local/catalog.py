@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
 from nbtools.errors import ConfigError
+from nbtools.util import cache
+from nbtools.util.text import suggest
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Model:
         """The GGUF file. One in the cache exists only once it is complete."""
         if isinstance(self.source, Path):
             return self.source
-        return _cache_folder() / "models" / f"{self.name}.gguf"
+        return cache.folder() / "models" / f"{self.name}.gguf"
 
 
 DEFAULT = Model(
@@ -81,12 +81,9 @@ def find(name: str) -> Model:
         path = _absolute(name[len("local/") :])
         return Model(path.stem, path)
     choices = ", ".join(["local", *KNOWN])
-    raise ConfigError(f"Unknown local model {name!r}. Choose {choices} or local/PATH.gguf.")
-
-
-def _cache_folder() -> Path:
-    chosen = os.environ.get("NBTOOLS_CACHE")
-    return _absolute(chosen or platformdirs.user_cache_dir("nbtools", appauthor=False))
+    raise ConfigError(
+        f"Unknown local model {name!r}.{suggest(name, KNOWN)} Choose {choices} or local/PATH.gguf."
+    )
 
 
 def _absolute(path: str) -> Path:

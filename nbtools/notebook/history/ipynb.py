@@ -1,7 +1,6 @@
 """The cells of a saved notebook, with their records. nbtools never writes to an .ipynb file."""
 
 import functools
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,6 @@ from nbtools.notebook.history.runs import SHOWN_FOR
 from nbtools.record import Json, Turn, files, saved
 from nbtools.record.frozen import FrozenList
 from nbtools.util.text import one_line
-
-_MAGIC_LINE = re.compile(r"^[ \t]*%%?(ask|chat)\b(.*)", re.MULTILINE)
 
 
 @dataclass(eq=False)
@@ -74,11 +71,11 @@ class SavedCell:
 
     def _lines_of(self, magic: str) -> list[str]:
         """What follows each use of a magic."""
-        code = slips.mended(self.source)
-        if code.startswith("%%") and not code.startswith("%%tools"):
-            # The rest is a question, or the text of some other magic, and is no code.
-            code = code.partition("\n")[0]
-        return [line for name, line in _MAGIC_LINE.findall(code) if name == magic]
+        return [found.arguments for found in self._magics if found.name == magic]
+
+    @functools.cached_property
+    def _magics(self) -> list[slips.Magic]:
+        return slips.magics_in(slips.mended(self.source))
 
 
 def _flags(line: str) -> list[str]:
