@@ -11,10 +11,14 @@ import time
 
 import httpx
 import nbformat
+import pytest
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 PANEL = "window.jupyterapp.shell.currentWidget"
+needs_chromium = pytest.mark.skipif(
+    not (CHROMIUM or os.environ.get("CI")), reason="no chromium on PATH, and CHROMIUM is not set"
+)
 
 
 @contextlib.contextmanager
@@ -28,7 +32,8 @@ def jupyter(root, python=sys.executable):
     )
     env = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
     env |= {f"{name}_DIR": str(state / name) for name in folders.split()} | {
-        "IPYTHONDIR": str(state)
+        "IPYTHONDIR": str(state),
+        "NBTOOLS_CACHE": str(state / "cache"),
     }
     settings = state / "JUPYTERLAB_SETTINGS" / "@jupyterlab" / "apputils-extension"
     settings.mkdir(parents=True, exist_ok=True)
@@ -68,6 +73,7 @@ def _answers(url):
 class Server:
     def __init__(self, root, url, token, browser):
         self.root, self.url, self.token, self.browser = root, url, token, browser
+        self.cache = root / ".state" / "cache"
 
     def write(self, *sources):
         name = f"{secrets.token_hex(4)}.ipynb"
@@ -112,11 +118,82 @@ class Notebook:
     def command(self, name, **args):
         self.page.evaluate("([n, a]) => { window.jupyterapp.commands.execute(n, a) }", [name, args])
 
-    def run_all(self):
+    def _begin(self, command):
         self.page.evaluate(
-            "() => { window.ran = false; const done = () => { window.ran = true };"
-            "window.jupyterapp.commands.execute('notebook:run-all-cells').then(done, done) }"
+            "name => { window.ran = false; const done = () => { window.ran = true };"
+            "window.jupyterapp.commands.execute(name).then(done, done) }",
+            command,
         )
+
+    def run_all(self):
+        self._begin("notebook:run-all-cells")
+
+    def run_through(self):
+        """Run All, and then wait as a person would, until the kernel has heard from the page."""
+        self.run_all()
+        self.wait()
+        self._wait_for_report()
+
+    def _wait_for_report(self):
+        code = "assert get_ipython()._nbtools.session.tracker.pages.reports"
+        script = (
+            f"code => {PANEL}.sessionContext.session.kernel.requestExecute({{code, silent: true}})"
+            ".done.then(reply => reply.content.status)"
+        )
+        deadline = time.monotonic() + 30
+        while self.page.evaluate(script, code) != "ok":
+            assert time.monotonic() < deadline, "the page never reported its cells"
+            time.sleep(0.1)
+
+    def select(self, words):
+        """Make the first cell that holds these words the active one."""
+        index = self.page.evaluate(
+            f"words => {{ const book = {PANEL}.content; book.deselectAll();"
+            "const holds = cell => cell.model.sharedModel.getSource().includes(words);"
+            "const index = book.widgets.findIndex(holds);"
+            "book.activeCellIndex = index; return index }",
+            words,
+        )
+        assert index >= 0, f"no cell holds {words}"
+
+    def act(self, words, command, times=1):
+        self.select(words)
+        for _ in range(times):
+            self.page.evaluate("async name => { await jupyterapp.commands.execute(name) }", command)
+
+    def edit(self, words, source):
+        if words:
+            self.select(words)
+        script = f"source => {PANEL}.content.activeCell.model.sharedModel.setSource(source)"
+        self.page.evaluate(script, source)
+
+    def add(self, source, below=None):
+        """Insert a cell, by default at the end. It becomes the active one."""
+        if below:
+            self.select(below)
+        else:
+            self.page.evaluate(f"{PANEL}.content.activeCellIndex = {PANEL}.content.widgets.length")
+        self.page.evaluate("jupyterapp.commands.execute('notebook:insert-cell-below')")
+        self.edit(None, source)
+
+    def start(self, words=None):
+        """Start the cell that holds these words, or else the active one."""
+        if words:
+            self.select(words)
+        self._begin("notebook:run-cell")
+
+    def run(self, words=None):
+        self.start(words)
+        self.wait()
+
+    def restart(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        self.page.wait_for_function(f"{PANEL}.sessionContext.session.kernel.status === 'idle'")
+
+    def reload(self):
+        self.page.once("dialog", lambda dialog: dialog.accept())
+        self.page.reload()
+        self.page.wait_for_function(f"window.jupyterapp && {PANEL}?.context?.isReady")
 
     def wait(self, seconds=60):
         self.page.wait_for_function("window.ran", timeout=seconds * 1000)

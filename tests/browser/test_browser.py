@@ -1,23 +1,18 @@
 """The timeline in real JupyterLab and Notebook 7."""
 
-import os
-import shutil
 import subprocess
 import sys
 import threading
 
 import pytest
-from browsers import CHROMIUM, jupyter
+from browsers import needs_chromium
 from playwright.sync_api import expect
 
 from nbtools.notebook.history import ipynb
 from nbtools.record import saved
 from nbtools.testing import Reply, call
 
-pytestmark = pytest.mark.skipif(
-    not (CHROMIUM or os.environ.get("CI")), reason="no chromium on PATH, and CHROMIUM is not set"
-)
-expect.set_options(timeout=30_000)
+pytestmark = needs_chromium
 
 TOOLS = """%%tools
 import time, matplotlib.pyplot as plt
@@ -29,12 +24,6 @@ def plot(): plt.figure(figsize=(3, 1)); plt.plot([1, 2])"""
 DROP = "%%tools --confirm\ndef drop(table: str, force: bool = False): return 'gone'"
 EVIL = "<img src='http://x.invalid/a' onerror='window.hit=1'><script>window.hit=1</script>"
 ANSWER = f"A coat is $40 and boots are $90. {EVIL} ![a](http://x.invalid/b) [b](javascript:window.hit=1) **Done**"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with jupyter(tmp_path_factory.mktemp("lab")) as running:
-        yield running
 
 
 @pytest.fixture
@@ -170,26 +159,6 @@ def test_save_reopen_untrusted_and_export(server, write, provider):
     page.goto(stranger.with_suffix(".html").as_uri())
     looks_right(page)
     page.close()
-
-
-def test_resume_finds_its_own_notebook_and_re_runs_know_their_cells(server, provider):
-    provider.add("One.", "Two.", "One again.")
-    name = server.write(
-        f"%load_ext nbtools\n%chat scripted --base-url {provider.url}", "%%ask\na", "%%ask\nb"
-    )
-    with server.open(name) as notebook:
-        notebook.run_all()
-        notebook.wait()
-        notebook.save()
-    path = server.root / name
-    path.write_text(
-        path.read_text().replace("%chat scripted", "%chat --resume --protocol chat scripted")
-    )
-    with server.open(shutil.move(path, server.root / "改名.ipynb").name) as notebook:
-        for _ in range(2):
-            notebook.command("notebook:run-cell-and-select-next")
-        expect(notebook.page.get_by_text("Resumed 2 turns from 改名.ipynb")).to_be_visible()
-        expect(notebook.page.get_by_text("1 later turn left the context")).to_be_visible()
 
 
 def test_five_calls_fit_and_a_narrow_window_does_not_overflow(server, write, provider):

@@ -4,7 +4,6 @@ A reloaded page shows the file as it was last saved, and a cell that was running
 nowhere. The kernel still has those turns, and knows from the old page's reports where they were.
 """
 
-import contextlib
 from collections.abc import Iterable, Sequence
 
 from nbtools.errors import RecordError
@@ -20,6 +19,7 @@ class Unsaved:
 
     def __init__(self) -> None:
         self._clients: dict[Cell, str | None] = {}
+        self._last_saves: dict[str, Report] = {}
 
     def add(self, cell: Cell, client: str | None) -> None:
         # The latest goes last, even if its cell has asked before.
@@ -27,6 +27,7 @@ class Unsaved:
         self._clients[cell] = client
 
     def note_save(self, report: Report) -> None:
+        self._last_saves[report.client] = report
         finished = set(report.saved or ())
         for cell, client in list(self._clients.items()):
             if client == report.client and cell.id in finished:
@@ -37,7 +38,9 @@ class Unsaved:
         lost = []
         for old in list(reports):
             if old.client != new.client and old.path == new.path:
-                lost += self._hand_over(old.client, _carry_ids_over(old, new, order), new)
+                renamed = _carry_ids_over(self._last_saves.get(old.client, old), new, order)
+                ids = [renamed.get(id, id) for id in old.cells]
+                lost += self._hand_over(old.client, ids, new)
         return lost
 
     def advice(self, client: str | None, history: Sequence[Turn]) -> list[str]:
@@ -77,23 +80,26 @@ class Unsaved:
         return lost
 
 
-def _carry_ids_over(old: Report, new: Report, order: Order) -> list[str]:
-    """The old page's cells by their new ids, which differ if the file is too old to hold any."""
+def _carry_ids_over(old: Report, new: Report, order: Order) -> dict[str, str]:
+    """Give cells their new ids, which differ from the old if the file is too old to hold any."""
     if old.cells.keys() & new.cells.keys():
-        return list(old.cells)
+        return {}
     renamed = new.ids_by_text(old.cells, taken=())
     for was, now in renamed.items():
         cell = order.get(was)
         if cell and not order.has_run(now):
             order.rename(cell, now)
-    return [renamed.get(id, id) for id in old.cells]
+    return renamed
 
 
 def _saved_sources(page: Report) -> dict[str | None, str]:
     """A cell that still has its saved text has not been typed in since the reload."""
-    with contextlib.suppress(RecordError):
-        return {cell.id: cell.source for cell in ipynb.skim(page.path).cells}
-    return {}
+    try:
+        cells = ipynb.skim(page.path).cells
+    except RecordError:
+        return {}
+    ids = page.ids_by_text({cell: cell.source for cell in cells if cell.id is None}, taken=())
+    return {cell.id or ids.get(cell): cell.source for cell in cells}
 
 
 def _output(turn: Turn) -> Json:
