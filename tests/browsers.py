@@ -158,6 +158,8 @@ class Notebook:
 
     def act(self, words, command, times=1):
         self.select(words)
+        # Changes that come this quickly would otherwise be undone together.
+        self.page.evaluate(f"{PANEL}.model.sharedModel.undoManager.stopCapturing()")
         for _ in range(times):
             self.page.evaluate("async name => { await jupyterapp.commands.execute(name) }", command)
 

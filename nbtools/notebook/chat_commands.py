@@ -25,7 +25,7 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
     with session.chat.route.undone_on_failure():
         _configure(session.chat, options, shell.user_ns)
         notes = history_commands.change(session, options)
-        if options.show is None and (options.model or options.no_replay):
+        if _calls_for_the_model(options):
             running_model = _start_model(session)
     if options.show is not None:
         history_commands.show(shell, session, options.show)
@@ -46,6 +46,13 @@ def _check_chat_options(options: Namespace) -> None:
     as_flag = f"--{options.model}".lower()
     if as_flag in lines.chat_parser().flags:
         raise ConfigError(f"Did you mean %chat {as_flag}?")
+
+
+def _calls_for_the_model(options: Namespace) -> bool:
+    """Whether a local model should start now, rather than at the next question."""
+    if options.show is not None:
+        return False
+    return bool(options.model) or (options.no_replay and options.resume is None)
 
 
 def _is_bare(options: Namespace) -> bool:
