@@ -12,10 +12,11 @@ import time
 import httpx
 import nbformat
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 PANEL = "window.jupyterapp.shell.currentWidget"
+expect.set_options(timeout=30_000)
 needs_chromium = pytest.mark.skipif(
     not (CHROMIUM or os.environ.get("CI")), reason="no chromium on PATH, and CHROMIUM is not set"
 )

@@ -68,6 +68,15 @@ def kernel(tmp_path, provider, cache):
         yield running
 
 
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """A real Jupyter server, and a browser."""
+    from browsers import jupyter
+
+    with jupyter(tmp_path_factory.mktemp("lab")) as running:
+        yield running
+
+
 def pytest_configure():
     os.environ.setdefault("MPLBACKEND", "agg")
     # A shell starts background jobs with SIGINT ignored, and child processes would inherit that.

@@ -27,13 +27,13 @@ ANSWER = f"A coat is $40 and boots are $90. {EVIL} ![a](http://x.invalid/b) [b](
 
 
 @pytest.fixture
-def write(server, provider):
+def write(lab, provider):
     setup = f"%load_ext nbtools\n%chat scripted --base-url {provider.url}"
-    return lambda *cells: server.write(setup, TOOLS, DROP, *cells)
+    return lambda *cells: lab.write(setup, TOOLS, DROP, *cells)
 
 
 @pytest.mark.parametrize("app", ["lab", "notebook"])
-def test_live_rows_and_every_button(server, write, provider, app):
+def test_live_rows_and_every_button(lab, write, provider, app):
     provider.add(
         [
             call("wait", seconds=0.3),
@@ -42,7 +42,7 @@ def test_live_rows_and_every_button(server, write, provider, app):
         ],
         Reply("Some **words** so far", stall=True),
     )
-    with server.open(write("%%ask\n?", "print('after')"), app) as notebook:
+    with lab.open(write("%%ask\n?", "print('after')"), app) as notebook:
         page = notebook.page
         notebook.run_all()
         live = page.locator(".nbt-live")
@@ -77,9 +77,9 @@ def test_live_rows_and_every_button(server, write, provider, app):
     assert "widgets" not in kept.metadata and "jupyter.widget" not in str(kept)
 
 
-def test_stop_during_a_tool_and_run_all_keeps_its_order(server, write, provider):
+def test_stop_during_a_tool_and_run_all_keeps_its_order(lab, write, provider):
     provider.add(call("drop", table="a"), "ok", call("wait", seconds=600))
-    with server.open(
+    with lab.open(
         write("order = [1]", "%%ask\n?", "order += [2]", "print(order)", "%%ask\n?", "print(3)")
     ) as notebook:
         notebook.run_all()
@@ -91,9 +91,9 @@ def test_stop_during_a_tool_and_run_all_keeps_its_order(server, write, provider)
     assert (cells[-3].outputs[0].text, cells[-1].outputs) == ("[1, 2]\n", [])
 
 
-def test_the_fallback_when_the_front_end_lacks_anywidget(server, write, provider):
+def test_the_fallback_when_the_front_end_lacks_anywidget(lab, write, provider):
     provider.add(call("drop", table="a"), Reply("So far", stall=True))
-    with server.open(write("%%ask\n?"), without="**/anywidget/**") as notebook:
+    with lab.open(write("%%ask\n?"), without="**/anywidget/**") as notebook:
         page = notebook.page
         notebook.run_all()
         page.locator(".jp-Stdin-input").fill("y")
@@ -118,7 +118,7 @@ def looks_right(page):
     expect(timeline.get_by_text("Traceback")).to_be_visible()
 
 
-def test_save_reopen_untrusted_and_export(server, write, provider):
+def test_save_reopen_untrusted_and_export(lab, write, provider):
     gate = threading.Event()
 
     def answer_when_let(_request):
@@ -133,7 +133,7 @@ def test_save_reopen_untrusted_and_export(server, write, provider):
         "%%ask -o turn\n?",
         "from nbtools.record import saved; print(saved.dump(turn)['json'], end='')",
     )
-    with server.open(name) as notebook:
+    with lab.open(name) as notebook:
         notebook.run_all()
         notebook.page.locator(".nbt-live summary", has_text="echo").click()
         expect(notebook.page.get_by_text("Traceback")).to_be_visible()
@@ -144,28 +144,28 @@ def test_save_reopen_untrusted_and_export(server, write, provider):
         assert (notebook.page.evaluate("window.hit"), notebook.page.strays) == (None, [])
         kept = notebook.save()
     assert kept.cells[-2].outputs[0].data[saved.MIME]["json"] == kept.cells[-1].outputs[0].text
-    assert ipynb.read(server.root / name).turns[0].calls[0].arguments["n"] == 2**60 + 1
+    assert ipynb.read(lab.root / name).turns[0].calls[0].arguments["n"] == 2**60 + 1
 
-    stranger = server.root / f"untrusted-{name}"
-    stranger.write_text((server.root / name).read_text().replace("%%ask -o turn", "%%ask"))
+    stranger = lab.root / f"untrusted-{name}"
+    stranger.write_text((lab.root / name).read_text().replace("%%ask -o turn", "%%ask"))
     for path in (name, stranger.name):
-        with server.open(path) as notebook:
+        with lab.open(path) as notebook:
             looks_right(notebook.page)
             assert notebook.page.locator(".nbt style").count() == (path == name)
     subprocess.run(
         [sys.executable, "-m", "nbconvert", "--to=html", stranger], check=True, capture_output=True
     )
-    page = server.page(java_script_enabled=False)
+    page = lab.page(java_script_enabled=False)
     page.goto(stranger.with_suffix(".html").as_uri())
     looks_right(page)
     page.close()
 
 
-def test_five_calls_fit_and_a_narrow_window_does_not_overflow(server, write, provider):
+def test_five_calls_fit_and_a_narrow_window_does_not_overflow(lab, write, provider):
     provider.add(
         [call("wait", seconds=0, n=n) for n in range(3)], [call("wait", seconds=0.1)] * 2, "Done."
     )
-    with server.open(write("%%ask\n?"), "notebook") as notebook:
+    with lab.open(write("%%ask\n?"), "notebook") as notebook:
         notebook.run_all()
         notebook.wait()
         box = notebook.page.locator(".nbt-box")
@@ -175,10 +175,10 @@ def test_five_calls_fit_and_a_narrow_window_does_not_overflow(server, write, pro
         assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
 
 
-def test_a_thousand_calls_and_twenty_thousand_tokens(server, write, provider):
+def test_a_thousand_calls_and_twenty_thousand_tokens(lab, write, provider):
     rounds = [[call("wait", seconds=0.1, n=100 * r + n) for n in range(100)] for r in range(10)]
     provider.add(*rounds, Reply("word " * 19_999 + "last", chunk=25, pace=0.0005))
-    with server.open(write("%%ask --max-rounds 20\n?")) as notebook:
+    with lab.open(write("%%ask --max-rounds 20\n?")) as notebook:
         notebook.run_all()
         expect(notebook.page.locator(".nbt-live")).to_contain_text("more calls")
         notebook.wait()

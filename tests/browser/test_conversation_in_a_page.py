@@ -24,9 +24,9 @@ def provider():
 
 
 @pytest.fixture
-def write(server, provider):
+def write(lab, provider):
     setup = f"%load_ext nbtools\n%chat scripted --base-url {provider.url}"
-    return lambda *cells: server.write(setup, *cells)
+    return lambda *cells: lab.write(setup, *cells)
 
 
 @pytest.fixture
@@ -39,8 +39,8 @@ def asks(*numbers):
     return [f"%%ask\nQ{number}" for number in numbers]
 
 
-def test_deleting_moving_and_inserting(server, write, provider, sent, app):
-    with server.open(write(TOOLS, *asks(1, 2, 3, 4)), app) as notebook:
+def test_deleting_moving_and_inserting(lab, write, provider, sent, app):
+    with lab.open(write(TOOLS, *asks(1, 2, 3, 4)), app) as notebook:
         notebook.run_through()
         notebook.act("Q2", "notebook:delete-cell")
         notebook.add("%%ask\nQ5")
@@ -66,11 +66,9 @@ def test_deleting_moving_and_inserting(server, write, provider, sent, app):
         assert "widgets" not in notebook.save().metadata
 
 
-def test_a_reset_a_failure_and_an_interrupt_and_then_their_replay(
-    server, write, provider, sent, app
-):
+def test_a_reset_a_failure_and_an_interrupt_and_then_their_replay(lab, write, provider, sent, app):
     name = write("pass", TOOLS, *asks(1, 2), "%chat --reset", "%%ask\nQ3 {{rows}}")
-    with server.open(name, app) as notebook:
+    with lab.open(name, app) as notebook:
         for _ in range(2):
             notebook.run_through()
             assert sent(3) == ["Q1", "Q1 Q2", "Q3 rows\n\nrows: [1, 2]"]
@@ -100,9 +98,9 @@ def test_a_reset_a_failure_and_an_interrupt_and_then_their_replay(
     assert (last.text, last.rounds[0].replayed, len(provider.requests)) == ("Lost.", True, asked)
 
 
-def test_resume_after_a_correction_a_copy_a_question_and_a_rename(server, write, sent, app):
+def test_resume_after_a_correction_a_copy_a_question_and_a_rename(lab, write, sent, app):
     name = write(*asks(1, 2, 3))
-    with server.open(name, app) as notebook:
+    with lab.open(name, app) as notebook:
         notebook.run_through()
         notebook.run(notebook.edit("Q2", "%%ask\nQ2b"))
         notebook.act("Q1", "notebook:copy-cell")
@@ -117,13 +115,13 @@ def test_resume_after_a_correction_a_copy_a_question_and_a_rename(server, write,
 
         notebook.save(), notebook.restart()
         notebook.page.evaluate(f"n => {PANEL}.context.rename(n)", f"改名 {name}")
-        shutil.copy(server.root / write(*asks(9)), server.root / name)
+        shutil.copy(lab.root / write(*asks(9)), lab.root / name)
         notebook.run(notebook.add("%load_ext nbtools\n%chat --resume"))
         expect(notebook.page.get_by_text(f"Resumed 7 turns from 改名 {name}")).to_be_visible()
 
 
-def test_a_recording_outlives_a_failed_replay(server, write, provider, app):
-    with server.open(
+def test_a_recording_outlives_a_failed_replay(lab, write, provider, app):
+    with lab.open(
         write("import json", "%chat --replay --live", TOOLS, *asks(1, 2)), app
     ) as notebook:
         notebook.run_through()
@@ -141,18 +139,18 @@ def test_a_recording_outlives_a_failed_replay(server, write, provider, app):
             notebook.restart(), notebook.run_through(), notebook.save()
             assert [t.rounds[0].replayed for t in ipynb.read(notebook.path).turns] == [True] * 2
         notebook.run("import")
-    assert len(provider.requests) == 2 and not (server.cache / "recordings").exists()
+    assert len(provider.requests) == 2 and not (lab.cache / "recordings").exists()
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
-def test_a_reload_during_a_turn(server, write, provider, sent, app, has_ids):
+def test_a_reload_during_a_turn(lab, write, provider, sent, app, has_ids):
     gate = threading.Event()
     name = write(*asks(1, 2, 3))
     if not has_ids:
-        content = json.loads((server.root / name).read_text()) | {"nbformat_minor": 4}
+        content = json.loads((lab.root / name).read_text()) | {"nbformat_minor": 4}
         content["cells"] = [{k: v for k, v in c.items() if k != "id"} for c in content["cells"]]
-        (server.root / name).write_text(json.dumps(content))
-    with server.open(name, app) as notebook:
+        (lab.root / name).write_text(json.dumps(content))
+    with lab.open(name, app) as notebook:
         notebook.run_through()
         notebook.act("Q1", "notebook:clear-cell-output")
         notebook.save()

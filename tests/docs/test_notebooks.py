@@ -65,9 +65,10 @@ def outputs(notebook):
 
 def turns(notebook):
     """The turn of each %%ask cell."""
-    bundles = [output.get("data", {}) for output in outputs(notebook)]
+    asking = [cell for cell in code(notebook) if cell.source.startswith("%%ask")]
+    bundles = [output.get("data", {}) for cell in asking for output in cell.outputs]
     found = [saved.load(data[saved.MIME]) for data in bundles if saved.MIME in data]
-    assert 0 < len(found) == sum(cell.source.startswith("%%ask") for cell in code(notebook))
+    assert 0 < len(found) == len(asking)
     return found
 
 
