@@ -127,6 +127,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         As a line:
 
           %tools                               list the tools
+          %tools use sql python read           offer ready-made tools
           %tools add NAME...                   add functions, or an object's or a module's
           %tools remove NAME...
           %tools schema [NAME] [--protocol P]  show the JSON that is sent

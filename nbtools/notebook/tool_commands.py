@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from nbtools import protocols
+from nbtools import builtin, protocols
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.notebook import cells, lines, tool_table
@@ -17,7 +17,7 @@ from nbtools.tools.tool import Tool
 from nbtools.util.text import count, suggest
 from nbtools.util.words import split_names
 
-COMMANDS = ("add", "remove", "schema", "mcp")
+COMMANDS = ("use", "add", "remove", "schema", "mcp")
 
 _FLAGS = ("confirm", "parallel", "timeout", "max_result")
 _MCP_LINE = re.compile(r"\s*mcp(?P<rest>\s.*)?", re.IGNORECASE | re.DOTALL)
@@ -99,6 +99,8 @@ def _run_command(shell: Any, chat: Chat, command: str, options: Namespace) -> No
             _list(shell, chat)
         case "add":
             _add(shell, chat, names, options, cell=None, notes=[])
+        case "use":
+            _use(shell, chat, names, options)
         case "remove":
             chat.tools.remove(*names)
             print(f"Removed {', '.join(names)}; {count(len(chat.tools), 'tool')} left.")
@@ -109,6 +111,35 @@ def _run_command(shell: Any, chat: Chat, command: str, options: Namespace) -> No
                 f"%tools has no command {command}.{suggest(command, COMMANDS)} "
                 f"It has: {', '.join(COMMANDS)}."
             )
+
+
+def _use(shell: Any, chat: Chat, names: list[str], options: Namespace) -> None:
+    """Offer ready-made tools. Either all of them are added, or none is."""
+    tools = [_ready_made(name.lower()) for name in names]
+    if not tools:
+        raise ConfigError(f"Name the tools: %tools use {' '.join(builtin.__all__)}")
+    for made in tools:
+        if made.name in chat.tools and not chat.tools[made.name].builtin:
+            raise ConfigError(
+                f"You have a tool of your own that is named {made.name}. "
+                f"Run %tools remove {made.name} first."
+            )
+    added = [chat.tools.add(made, **_flags(options)) for made in tools]
+    tool_table.show(shell, added, [], offered=chat.tools)
+
+
+def _ready_made(name: str) -> Tool:
+    if name not in builtin.__all__:
+        raise ConfigError(
+            f"There is no ready-made tool {name}.{suggest(name, builtin.__all__)} "
+            f"There are: {', '.join(builtin.__all__)}. Your own are added with %tools add {name}."
+        )
+    made: Tool = getattr(builtin, name)
+    return made
+
+
+def _flags(options: Namespace) -> dict[str, Any]:
+    return {flag: getattr(options, flag) for flag in _FLAGS}
 
 
 def _add_server(shell: Any, chat: Chat, line: str) -> None:
@@ -141,7 +172,7 @@ def _add(
 
     A function that cannot be a tool does not stop the rest. It is an error only if none can.
     """
-    flags = {flag: getattr(options, flag) for flag in _FLAGS}
+    flags = _flags(options)
     # A new tool may take the name of a server's tool, and the server then notes the renaming.
     notes_seen = {server: len(server.notes) for server in chat.tools.servers}
     served = _served_tools(chat)

@@ -24,10 +24,12 @@ from nbtools.running import capture, outcome, overlap, queries
 from nbtools.running.caller import Caller
 from nbtools.running.outcome import Outcome
 from nbtools.running.places import Abandoned, CallersThread, OwnThread, Withdrawn
+from nbtools.running.scope import Scope, current_scope
 from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken, current_token
 from nbtools.stopping.watchdog import Watch
 from nbtools.tools.binding import Bound
+from nbtools.tools.names import Names
 from nbtools.tools.tool import Tool
 from nbtools.util import reading
 
@@ -43,6 +45,7 @@ class ValidCall:
     bound: Bound
     alone: Alone | None
     max_result: int
+    names: Names
 
 
 class Job:
@@ -57,7 +60,7 @@ class Job:
         """Set if the call succeeded."""
         self.unfinished = False
         """The tool returned an iterator, and its value is only the start of that."""
-        self._tool = valid.tool
+        self.tool = valid.tool
         self._bound = valid.bound
         self._alone = valid.alone
         self._work = functools.partial(valid.tool.fn, *valid.bound.args, **valid.bound.kwargs)
@@ -66,6 +69,7 @@ class Job:
         self._token = CancelToken(parent)
         self._sink = capture.Sink(valid.max_result)
         self._max_result = valid.max_result
+        self._scope = Scope(valid.call, valid.names, valid.max_result)
         self._timeout: Watch | None = None
         self._earlier_figures: list[Any] | None = None
         self._thread: CallersThread | OwnThread = OwnThread(self._token)
@@ -83,14 +87,14 @@ class Job:
                 self._timeout.close()
         if self._token.cancelled and self.call.status == "pending":
             return  # It never began, which the end of the turn will say.
-        self._recorder.call_ended(self.call, result, self._tool.secrets)
+        self._recorder.call_ended(self.call, result, self.tool.secrets)
 
     # The steps
 
     def _perform(self) -> Outcome:
-        if self._tool.executor is not None:
-            return self._finish(self._on_executor(self._tool.executor))
-        if inspect.iscoroutinefunction(self._tool.fn):
+        if self.tool.executor is not None:
+            return self._finish(self._on_executor(self.tool.executor))
+        if inspect.iscoroutinefunction(self.tool.fn):
             return self._finish(self._on_event_loop(self._start_and_call))
         # A plain function is called and its value described in one visit to its thread.
         described_or_pending = self._on_thread(self._call_and_describe, starting=True)
@@ -109,8 +113,8 @@ class Job:
         """The last thing before the tool's own code, so that a queued call counts as not run."""
         self._token.check()
         self._recorder.call_started(self.call, self._alone)
-        if self._tool.timeout is not None:
-            self._timeout = self._token.cancel_after(self._tool.timeout)
+        if self.tool.timeout is not None:
+            self._timeout = self._token.cancel_after(self.tool.timeout)
         if self._alone:
             self._earlier_figures = images.open_figures()
 
@@ -168,7 +172,7 @@ class Job:
     def _on_executor(self, executor: Executor) -> Any:
         from nbtools.running.executors import OnExecutor
 
-        place = OnExecutor(executor, self._tool.definition.name, self._token)
+        place = OnExecutor(executor, self.tool.definition.name, self._token)
         # Packing the call reads the user's objects, so it is done where they would be used.
         packed = self._on_thread(lambda: place.pack(self._work), starting=True)
         with self._as_current():
@@ -179,16 +183,18 @@ class Job:
         """Let the tool's prints, and any chat that it asks, find this call."""
         earlier_sink = capture.current_sink.set(self._sink)
         earlier_token = current_token.set(self._token)
+        earlier_scope = current_scope.set(self._scope)
         try:
             yield
         finally:
+            current_scope.reset(earlier_scope)
             current_token.reset(earlier_token)
             capture.current_sink.reset(earlier_sink)
 
     def _shared_objects(self) -> list[object]:
         if not self._alone:
             return []
-        return [*overlap.globals_of(self._tool.fn), *self._bound.values.values()]
+        return [*overlap.globals_of(self.tool.fn), *self._bound.values.values()]
 
     # Figures
 
@@ -218,7 +224,7 @@ class Job:
         return outcome.failed(error, self._sink)
 
     def _stopped(self, error: BaseException | None) -> CallResult:
-        seconds = self._tool.timeout or 0
+        seconds = self.tool.timeout or 0
         if isinstance(error, Withdrawn):
             if self._token.expired:
                 return call_results.timed_out_in_queue(seconds)
@@ -227,7 +233,7 @@ class Job:
             result = call_results.timed_out(seconds)
         else:
             result = call_results.interrupted(self._token.cause or "interrupt")
-        if isinstance(error, Abandoned) or self._tool.remote:
+        if isinstance(error, Abandoned) or self.tool.remote:
             result = call_results.still_running(result)
         return outcome.with_captured(result, self._sink)
 

@@ -20,6 +20,7 @@ from nbtools.running import approval, capture, validation
 from nbtools.running.approval import Approve
 from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
+from nbtools.running.outcome import Outcome
 from nbtools.running.overlap import Overlap, Seat
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
@@ -155,7 +156,8 @@ class Runner:
         if tool.confirm and not self._is_approved(call, bound):
             return None
         self._names.hand_over()
-        return ValidCall(call, tool, bound, alone, tool.max_result or self._equipment.max_result)
+        max_result = tool.max_result or self._equipment.max_result
+        return ValidCall(call, tool, bound, alone, max_result, self._names)
 
     def _bind(self, call: Call, tool: Tool) -> Bound:
         def bind() -> Bound:
@@ -199,7 +201,7 @@ class Runner:
             after = (
                 f"\n[A tool can take the whole of this by its name, {spelled(ref, call.value)}.]"
             )
-        elif outcome and outcome.described.partial:
+        elif job and outcome and _needs_a_name(job.tool, outcome):
             ref = self._names.give(call)
             before = f"{spelled(ref, call.value)}: "
         if self._count_repeats(call) >= _REPEATS_BEFORE_A_NOTE:
@@ -212,3 +214,9 @@ class Runner:
         same = hash((call.name, json.dumps(call.arguments, sort_keys=True), call.content))
         self._repeats[same] += 1
         return self._repeats[same]
+
+
+def _needs_a_name(tool: Tool, outcome: Outcome) -> bool:
+    if outcome.described.partial:
+        return True
+    return tool.names_results and outcome.value is not None

@@ -24,6 +24,13 @@ def spelled(name: str, value: object) -> str:
     return name
 
 
+def identifier(name: str) -> str:
+    """A name as code can spell it. The mention `d["unit price"]` gives `d_unit_price`."""
+    if name.isidentifier():
+        return name
+    return re.sub(r"\W+", "_", name).strip("_")
+
+
 def is_like_text(value: object) -> bool:
     """Whether a value is one that a model could have written out in the place of its name."""
     return isinstance(value, str | int | float | None)
@@ -70,7 +77,7 @@ class Names:
         counts: ResultCounts,
         namespace: Mapping[str, object] | None = None,
     ) -> None:
-        self._turns = turns
+        self.turns = turns
         self._counts = counts
         self._namespace = namespace
         self.taken: dict[int, str] = {}
@@ -81,20 +88,24 @@ class Names:
     @cached_property
     def _objects(self) -> dict[str, object]:
         objects: dict[str, object] = {}
-        for turn in self._turns:
+        for turn in self.turns:
             objects.update(turn.live.objects)
         return objects
 
     @cached_property
     def _mentions(self) -> dict[str, Turn]:
         """The last turn that mentioned each variable."""
-        return {name: turn for turn in self._turns for name in turn.variables}
+        return {name: turn for turn in self.turns for name in turn.variables}
 
     def find(self, text: str) -> str | None:
         """The known name that a whole string spells, bare or in double braces."""
         if text.startswith("{{") and text.endswith("}}"):
             text = text[2:-2].strip()
         return text if text in self._objects else None
+
+    def known(self) -> list[str]:
+        """Every name, the oldest first. `look_up` may still refuse one."""
+        return list(self._objects)
 
     def is_variable(self, name: str) -> bool:
         return name in self._mentions

@@ -54,6 +54,10 @@ class Tool:
 
         self.remote = False
         """The call runs in another program, which never says whether it stopped."""
+        self.builtin = ""
+        """The name of the ready-made tool that this is, under whatever name it is offered."""
+        self.names_results = False
+        """Each value that it returns gets a name, and not only one that its text cannot convey."""
         self.secrets: tuple[str, ...] = ()
         """Values to hide in this tool's results, however short they are."""
 
@@ -157,6 +161,8 @@ class Tool:
         """Give a tool that was just made all that governs this one's calls."""
         successor._set_flags(self.flags)
         successor.remote = self.remote
+        successor.builtin = self.builtin
+        successor.names_results = self.names_results
         successor.secrets = self.secrets
         return successor
 
