@@ -122,8 +122,6 @@ def _resume_own(session: Session, notebook: "SavedNotebook") -> list[str]:
 
     tracker = session.tracker
     session.unresumed = None
-    for cell in tracker.waiting.values():
-        cell.entries = []
     for cell in tracker.order.cells:
         cell.ran = cell.ran and not cell.forgotten
     tracker.waiting = resuming.place(tracker.order, notebook.cells, tracker.page)

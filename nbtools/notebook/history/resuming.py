@@ -38,6 +38,11 @@ def place(order: Order, saved: Iterable[SavedCell], page: Report | None) -> dict
 def _cells_here(order: Order, saved: list[SavedCell], page: Report | None) -> dict[SavedCell, Cell]:
     """Each saved cell, with the cell that it is in this kernel."""
     matches = _on_page(order, saved, page) if page else _that_have_run(order, saved)
+    for each, cell in matches.items():
+        # An earlier resume may have given it a place of its own, not knowing which cell it was.
+        stand_in = order.get(each.key)
+        if stand_in and stand_in is not cell:
+            stand_in.entries = []
     return {each: matches.get(each) or order.cell(each.key) for each in saved}
 
 
