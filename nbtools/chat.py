@@ -11,6 +11,7 @@ from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
+from nbtools.loop.results import Results
 from nbtools.models.model import Model
 from nbtools.models.route import Route
 from nbtools.protocols import history
@@ -168,6 +169,14 @@ class Chat:
     @turns.setter
     def turns(self, turns: list[Turn]) -> None:
         self._conversation.turns = turns
+
+    @property
+    def results(self) -> Results:
+        """The named results of the turns, as objects.
+
+        chat.results["sql_1"]
+        """
+        return Results(self.turns)
 
     @property
     def usage(self) -> Usage:

@@ -13,7 +13,7 @@ from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
 from nbtools.record import CHOICES, Setup, Variable
 from nbtools.record.events import Listener
-from nbtools.results import describe
+from nbtools.results import describe, functions
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
@@ -48,8 +48,8 @@ class Options:
     max_rounds: int | None = None
     schema: Any = None
     variables: Mapping[str, object] | None = None
-    followed: frozenset[str] = frozenset()
-    """Those of `variables` that were read from the user's namespace."""
+    followed: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    """As in `LiveTurn.followed`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +64,7 @@ class Plan:
     objects: Mapping[str, object]
     variables: Sequence[Variable]
     """What the model is told of `objects`."""
-    followed: frozenset[str]
+    followed: Mapping[str, object]
     max_result: int
     """The characters that the model gets of a variable, or of a tool with no limit of its own."""
     user: User
@@ -177,7 +177,7 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
 
 def _variable(name: str, value: object, limit: int) -> Variable:
     try:
-        described = describe.describe(value, limit)
+        described = describe.describe(functions.as_source(value), limit)
     except Exception as error:
         reason = one_line(f"{type(error).__name__}: {error}")
         raise ConfigError(

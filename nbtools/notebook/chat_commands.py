@@ -6,6 +6,7 @@ from typing import Any
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.loop.plan import Options
+from nbtools.loop.results import Results
 from nbtools.notebook import cells, history_commands, lines, mentions
 from nbtools.notebook.session import AskCell, Session
 from nbtools.record import Turn
@@ -134,11 +135,13 @@ def ask(magics: Any, session: Session, line: str, body: str) -> None:
     typed = cells.as_typed(magics.shell, magics.raw_cell, body)
     if not typed.strip():
         raise ConfigError("There is no question. Write it on the lines below %%ask.")
-    question, variables = mentions.expand(typed, namespace)
+    expanded = mentions.expand(typed, namespace, Results(session.tracker.history))
     tools = _chosen_tools(session.chat, options.tools)
     schema = look_up(namespace, options.schema) if options.schema else None
-    asked = Options(options.choice, options.max_rounds, schema, variables, frozenset(variables))
-    cell = AskCell(question, asked, options.model, tools)
+    asked = Options(
+        options.choice, options.max_rounds, schema, expanded.variables, expanded.followed
+    )
+    cell = AskCell(expanded.question, asked, options.model, tools, options.keep)
 
     previous = session.last
     try:

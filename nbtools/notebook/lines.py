@@ -120,6 +120,7 @@ def ask_parser() -> Parser:
     parser.flag("--max-rounds", type=int)
     parser.flag("--schema", type=normalize)
     parser.flag("--new", action="store_true")
+    parser.flag("--keep", action="store_true")
     parser.flag("-o", "--output", type=normalize)
     return parser
 

@@ -187,6 +187,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --max-rounds N
           --schema CLASS                    structured output, in the turn's value
           --new                             leave the earlier turns behind
+          --keep                            make variables of the named results
           -o VAR                            store the Turn
         """
         with _briefly():

@@ -19,6 +19,7 @@ from nbtools.notebook.history.changes import Outdated, Unresumed
 from nbtools.notebook.history.page import Pages, Report
 from nbtools.notebook.history.reloads import Unsaved
 from nbtools.notebook.history.tracker import Tracker
+from nbtools.notebook.keeping import Keeper
 from nbtools.record import Call, Json, Turn
 from nbtools.running.caller import run_blocking
 from nbtools.tools.tool import Tool
@@ -48,6 +49,7 @@ class AskCell:
     options: Options
     model: str | None
     tools: Sequence[Tool] | None
+    keep: bool
 
 
 class Session:
@@ -65,6 +67,7 @@ class Session:
         self.from_other_files: dict[Path, list[Turn]] = {}
         self.unresumed: Unresumed | None = Unresumed()
         """None once the user has said what is to become of the saved turns."""
+        self.keeper = Keeper(namespace)
         self._namespace = namespace
         self._outdated = Outdated()
         self._unsaved = Unsaved()
@@ -98,7 +101,7 @@ class Session:
         return run_blocking(Preparation(model, frontend.Status()))
 
     def ask(self, cell: AskCell, widget: bool) -> Turn:
-        watcher = _Watcher(self, widget)
+        watcher = _Watcher(self, widget, cell.keep)
         plan = self.chat.plan(cell.options, self._model(cell), cell.tools, watcher.approve)
         if not self.recording:
             # A download's progress belongs above the timeline, and outside the turn's time.
@@ -154,11 +157,12 @@ class Session:
 class _Watcher:
     """Shows the turn of a %%ask cell, and hands it to the session once it has ended."""
 
-    def __init__(self, session: Session, widget: bool) -> None:
+    def __init__(self, session: Session, widget: bool, keep: bool) -> None:
         self.notes: list[str] = []
         """What to say below the turn."""
         self._session = session
         self._widget = widget
+        self._keep = keep
 
     def start(self, turn: Turn) -> None:
         from nbtools.notebook import live
@@ -171,8 +175,12 @@ class _Watcher:
         return self._view.approve(call)
 
     def close(self, turn: Turn) -> None:
-        self._view.close(self._session.chat.tools.notes() + self.notes)
-        self._session.add(turn)
+        session = self._session
+        session.add(turn)
+        notes = session.chat.tools.notes() + self.notes
+        if self._keep:
+            notes += session.keeper.keep(turn, session.tracker.run.cell)
+        self._view.close(notes)
 
     def _beside_record(self) -> Json:
         handle = self._session.tracker.run.handle

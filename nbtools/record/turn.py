@@ -13,7 +13,7 @@ from __future__ import annotations
 import enum
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Protocol
@@ -301,8 +301,8 @@ class LiveTurn:
     value: Any = None
     objects: dict[str, Any] = field(default_factory=dict)
     """The variables and results that calls may take by name."""
-    followed: frozenset[str] = frozenset()
-    """Those of the variables that were read from the user's namespace, and may be rebound there."""
+    followed: Mapping[str, object] = field(default_factory=dict)
+    """For each mention of a variable of the user's, what that held. It may be rebound later."""
     saved_version: int | None = None
     """The version of the record from which it was loaded."""
     began: float = field(default_factory=time.perf_counter)

@@ -28,7 +28,14 @@ def identifier(name: str) -> str:
     """A name as code can spell it. The mention `d["unit price"]` gives `d_unit_price`."""
     if name.isidentifier():
         return name
-    return re.sub(r"\W+", "_", name).strip("_")
+    # Without these words, `rows[1]`, `rows[-1]` and `rows[:1]` would all read the same.
+    worded = name.replace("[-", "[minus ").replace(":-", ":minus ").replace(":", " to ")
+    return re.sub(r"\W+", "_", worded).strip("_")
+
+
+def _root_of(name: str) -> str:
+    """The variable at which a mention such as `df.price` starts."""
+    return re.split(r"[.\[]", name, maxsplit=1)[0]
 
 
 def is_like_text(value: object) -> bool:
@@ -125,10 +132,10 @@ class Names:
         value = self._objects[name]
         if value is LOST:
             return f"{name} was lost when the kernel restarted; {self._remedy(name)}"
-        if self._is_rebound(name, value):
+        if self._is_rebound(name):
             return (
-                f"the variable {name} has been given another value since it was mentioned; "
-                + self._remedy(name)
+                f"the variable {_root_of(name)} has been given another value since it was "
+                f"mentioned; {self._remedy(name)}"
             )
         if self._mention_of(name) in self._counts.used_up:
             return (
@@ -151,13 +158,15 @@ class Names:
     def is_empty(self) -> bool:
         return not self._objects
 
-    def _is_rebound(self, name: str, value: object) -> bool:
+    def _is_rebound(self, name: str) -> bool:
         """A variable that was deleted is not: there is no other object that could be meant."""
         if self._namespace is None or name not in self._mentions:
             return False
-        if name not in self._mentions[name].live.followed:
+        followed = self._mentions[name].live.followed
+        if name not in followed:
             return False
-        current = self._namespace.get(name, value)
+        value = followed[name]
+        current = self._namespace.get(_root_of(name), value)
         if isinstance(current, str) and isinstance(value, str):
             return current != value
         return current is not value
@@ -165,10 +174,17 @@ class Names:
     def give(self, call: Call) -> str:
         """Name a call's value. A replayed call keeps the name that its saved successors use."""
         name = call.ref
-        while not name or name in self._objects:
-            name = self._counts.next_name(call.name)
+        if not name or name in self._objects:
+            name = self._free_name(call.name)
         self._counts.reserve(name)
         self._objects[name] = call.value
+        return name
+
+    def _free_name(self, tool: str) -> str:
+        """It is no variable of the user's either, so that `{{name}}` and `--keep` can use it."""
+        name = self._counts.next_name(tool)
+        while name in self._objects or name in (self._namespace or ()):
+            name = self._counts.next_name(tool)
         return name
 
     def options(self) -> str:

@@ -145,7 +145,7 @@ def test_a_verbatim_parameter_is_never_resolved(names):
 def test_a_variable_that_was_bound_anew_is_refused():
     old, new = [1], [2]
     turn = turn_with({"followed": old, "deleted": old, "passed": old})
-    turn.live.followed = frozenset({"followed", "deleted"})
+    turn.live.followed = {"followed": old, "deleted": old}
     namespace = {"followed": new, "passed": new}
     names = Names([turn], ResultCounts(), namespace)
     with pytest.raises(InvalidCallError, match="mention it again"):

@@ -46,6 +46,11 @@ class Tracker:
         """The latest report from the page that runs the cell."""
         return self.pages.reports.get(self.run.client) if self.pages else None
 
+    @property
+    def history(self) -> list[Turn]:
+        """The turns that a question in the running cell sees."""
+        return seen(self.order.cells, self.cell)
+
     def path(self, namespace: dict[str, Any]) -> Path | None:
         """The notebook's own file. Only the page knows of a rename since the kernel started."""
         if self.page and os.path.isfile(self.page.path):
@@ -92,8 +97,8 @@ class Tracker:
         self._set_turns(seen(self._in_view()))
 
     def begin_question(self) -> list[Turn]:
-        """Set `chat.turns` to what a question in the running cell sees, and return that."""
-        self._set_turns(seen(self.order.cells, self.cell))
+        """Set `chat.turns` to the running cell's history, and return that."""
+        self._set_turns(self.history)
         return self._given
 
     def add(self, turn: Turn) -> None:
