@@ -145,7 +145,7 @@ class User:
             assert "no saved turns" in ran.error
             return
         assert ran.status == "ok", ran.error
-        self.in_kernel = self.in_file | {cell: self.in_kernel[cell] for cell in self.has_run}
+        self.in_kernel |= {c: held for c, held in self.in_file.items() if c not in self.has_run}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
