@@ -152,6 +152,8 @@ ALONE = {
     "def f(): heapq.heappush(LOG, 1)": "LOG",
     "def f(): heapq.nlargest(1, [LOG], push)": "LOG",
     "import textwrap\ndef f(): textwrap.indent('a', '', LOG.append)": "LOG",
+    "import textwrap, pathlib\ndef f(): textwrap.indent('a', '', pathlib.Path('x').write_text)": "",
+    "import pathlib\ndef f(): heapq.nlargest(1, ['a'], pathlib.Path('x').write_text)": "",
     "import hmac\ndef f(): hmac.new(b'', b'', impure)": "LOG",
     "def f(): heapq.nsmallest(1, ['u'], post)": "post",
     "def f(): copy.deepcopy([impure])[0]()": "LOG",

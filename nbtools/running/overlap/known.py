@@ -45,6 +45,8 @@ class Rule:
     environment: bool = False
     private: bool = False
     """Its result cannot be shared between threads, being an iterator or a frame."""
+    calls_by_position: bool = False
+    """It takes a function by position, so an attribute that is passed to it may be a method."""
     sends: bool = False
     """It may write over HTTP, but leaves all in this process as it was."""
 
@@ -94,7 +96,8 @@ _ROWS: list[tuple[str, Rule, str]] = [
     ("ipaddress", NEW, ALL),
     ("math", NEW, ALL),
     ("string", NEW, ALL),
-    ("textwrap", NEW, ALL),
+    ("textwrap", NEW, "TextWrapper dedent fill shorten wrap"),
+    ("textwrap", Rule(Gives.NEW, calls_by_position=True), "indent"),
     ("unicodedata", NEW, ALL),
     ("urllib.parse", NEW, ALL),
     ("zoneinfo", NEW, "ZoneInfo available_timezones"),
@@ -125,9 +128,10 @@ _ROWS: list[tuple[str, Rule, str]] = [
     ("glob", FILES, "glob"),
     ("gzip", OPENS, "open"),
     ("gzip", NEW, "compress decompress"),
-    ("heapq", COPY, "nlargest nsmallest"),
+    ("heapq", Rule(Gives.COPY, calls_by_position=True), "nlargest nsmallest"),
     ("heapq", CHANGES, "heapify heappop heappush heappushpop heapreplace"),
-    ("hmac", NEW, "compare_digest new"),
+    ("hmac", NEW, "compare_digest"),
+    ("hmac", Rule(Gives.NEW, calls_by_position=True), "new"),
     ("io", STREAM, "BytesIO StringIO TextIOWrapper"),
     ("itertools", Rule(Gives.ANY, private=True), ALL),
     ("json", NEW, "dumps load loads"),

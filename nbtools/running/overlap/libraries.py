@@ -68,7 +68,9 @@ class LibraryCall:
             return NOTHING
         if self._rule.gives in (Gives.DERIVED, Gives.ANY):
             return within_reach
-        direct = itertools.filterfalse(_may_be_data, self._given.all())
+        direct = self._given.all()
+        if not self._rule.calls_by_position:
+            direct = set(itertools.filterfalse(_may_be_data, direct))
         return {*direct, *self._heap.reach(self._given.named())}
 
     def _change_arguments(self, answers: Values) -> None:
