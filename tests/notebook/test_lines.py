@@ -3,7 +3,7 @@
 import pytest
 
 from nbtools import ConfigError
-from nbtools.notebook import lines, mcp_command, mentions
+from nbtools.notebook import lines, mcp_command
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,3 @@ def test_only_flags_may_follow_a_url():
     with pytest.raises(ConfigError, match="Only flags may follow") as caught:
         mcp_command._read(["https://h/mcp", "--header", "Authorization:", "made-up-key"])
     assert "made-up-key" not in str(caught.value)
-
-
-def test_a_short_value_replaces_its_mention_and_any_other_goes_by_name():
-    namespace = {"city": "Oslo", "n": 3, "sales": [1], "huge": 10**200}
-    question, variables = mentions.expand(r"{{city}} {{n}} {{ sales }} {{huge}} \{{n}}", namespace)
-    assert question == "Oslo 3 sales huge {{n}}"
-    assert variables == {"sales": [1], "huge": 10**200}

@@ -104,3 +104,11 @@ def test_a_function_is_sent_as_its_source_only_when_it_is_mentioned(make, provid
     turn = chat.ask("?", variables={"f": discount, "t": tool(discount), "n": len})
     assert provider.requests[0].question.count("return price * 0.9  # 九折") == 2
     assert "len(obj, /)" in provider.requests[0].question and "0.9" not in turn.calls[0].content
+
+
+def test_a_short_value_replaces_its_mention_and_any_other_goes_by_name():
+    namespace = {"city": "Oslo", "n": 3, "sales": [1], "huge": 10**200}
+    typed = r"{{city}} {{n}} {{ sales }} {{huge}} \{{n}}"
+    expanded = mentions.expand(typed, namespace, Results([]))
+    assert expanded.question == "Oslo 3 sales huge {{n}}"
+    assert expanded.variables == {"sales": [1], "huge": 10**200}
