@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 import nbformat
 from kernels import Kernel
 
+from nbtools.record import saved
+
 
 @dataclass(eq=False)
 class Cell:
     id: str
     source: str
     outputs: list = field(default_factory=list)
+    count: int | None = None
 
 
 def questions(request):
@@ -58,6 +61,14 @@ class Page:
         self.cells.remove(cell)
         self.cells.insert(to, cell)
 
+    def paste(self, cell, at=None):
+        """Add a copy of a cell, which has its outputs and a new id."""
+        copy = self.add(cell.source, at)
+        copy.outputs = cell.outputs
+        records = [o.data[saved.MIME] for o in cell.outputs if saved.MIME in o.get("data", {})]
+        self.report(added={copy.id: saved.load(records[-1]).id} if records else {})
+        return copy
+
     def report(self, **more):
         if self._reports and self.kernel.page_comm:
             cells = [[cell.id, cell.source[:200]] for cell in self.cells]
@@ -72,6 +83,7 @@ class Page:
         self._deleted = []
         ran = self.kernel.run(cell.source, answers=[], watch=watch, metadata=metadata)
         cell.outputs = ran.outputs
+        cell.count = 1
         if cell is self.setup and ran.status == "ok":
             self._wait_for_widget()
         return ran
@@ -98,6 +110,7 @@ class Page:
         """Clear every output, and run until a cell fails. Returns the last cell's run."""
         for cell in self.cells:
             cell.outputs = []
+            cell.count = None
         for cell in self.cells:
             ran = self.run(cell)
             if ran.status != "ok":
@@ -106,7 +119,8 @@ class Page:
 
     def save(self):
         cells = [
-            nbformat.v4.new_code_cell(c.source, id=c.id, outputs=c.outputs) for c in self.cells
+            nbformat.v4.new_code_cell(c.source, id=c.id, outputs=c.outputs, execution_count=c.count)
+            for c in self.cells
         ]
         nbformat.write(nbformat.v4.new_notebook(cells=cells), self.path)
         if hasattr(self, "kernel"):

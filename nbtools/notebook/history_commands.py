@@ -186,7 +186,9 @@ def show(shell: Any, session: Session, number: int) -> None:
     turn = _numbered_turn(session, number)
     record = saved.dump(turn)
     cells = session.tracker.order.cells
-    holder = next((cell for cell in cells if turn in cell.guests + cell.turns), None)
+    holders = [cell for cell in cells if turn in cell.guests + cell.turns]
+    # A pasted copy holds the same turn as its original, which may since have been deleted.
+    holder = min(holders, key=lambda cell: cell.deleted, default=None)
     if holder is None or (holder.deleted and turn in holder.turns):
         # The turn has no other cell any more, so this one takes it.
         session.tracker.order.forget([turn])

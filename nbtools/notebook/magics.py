@@ -167,6 +167,8 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
         with _briefly():
             options = lines.chat_parser().read(lines.split(line))
+            # No hook has seen this cell if it has only just loaded the extension again.
+            self.session.before_cell(self.widget)
             chat_commands.chat(self.shell, self.session, options)
 
     @no_var_expand

@@ -148,6 +148,8 @@ class Session:
             lost = self._unsaved.hand_to(report, pages.reports.values(), self.tracker.order)
             if lost:
                 pages.put_back(report.client, lost)
+        for cell, turn_id in report.added.items():
+            self.tracker.order.paste(cell, turn_id)
         if report.saved is not None:
             self._unsaved.note_save(report)
             if self.spare:

@@ -63,6 +63,14 @@ def test_deleting_moving_and_inserting(lab, write, provider, sent, app):
         expect(
             notebook.page.get_by_text("were answered before the cells above them")
         ).to_be_visible()
+
+        notebook.act("Q1", "notebook:copy-cell")
+        notebook.act("Q1", "notebook:delete-cell")
+        notebook.act("Q5", "notebook:paste-cell-below")
+        notebook.add("pass", below="%%tools")
+        notebook.act("%%tools", "notebook:merge-cell-below")
+        notebook.run("Q4")
+        assert (sent(), provider.requests[-1].tools) == (["Q6 Q3 Q5 Q1 Q4"], ["total"])
         assert "widgets" not in notebook.save().metadata
 
 

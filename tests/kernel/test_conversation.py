@@ -211,6 +211,85 @@ def test_a_file_from_before_cells_had_ids(page, sent):
     assert sent() == ["one", "two", "three", "four"]
 
 
+def test_a_pasted_copy_holds_the_turn_that_it_shows(page, provider, sent):
+    page.run(page.add("%%tools\ndef stock(): return 7"))
+    page.ask("old")
+    provider.add(call("stock"), "Seven.")
+    first = page.ask("one", flags="--new")
+    page.ask("two")
+    copy = page.paste(first, at=page.cells.index(first))
+    page.delete(first)
+    last = page.ask("three")
+    assert sent() == ["one", "two", "three"]
+    page.scratch("%chat --show 1")
+    page.delete(page.paste(page.cells[-2], at=len(page.cells) - 1))
+    page.run(last)
+    assert sent() == ["one", "two", "three"]
+
+    copy.source = "%%ask\none"
+    provider.add(call("stock"), "Seven.")
+    page.run(copy)
+    page.paste(copy)
+    assert "before the cells" in text(page.ask("four"))
+    assert "before the cells" not in text(page.ask("five"))
+    assert sent() == ["old", "one", "two", "three", "one", "four", "five"]
+    assert provider.refusals == []
+
+
+def test_tools_stay_while_a_merged_cell_or_another_notebook_shows_them(page, provider):
+    def offered():
+        page.scratch("%ask Which tools?")
+        return provider.requests[-1].tools
+
+    tools = page.add("%%tools\ndef stock(): ...")
+    page.run(tools), page.delete(tools)
+    merged = page.add(f"{tools.source}\n\nx = 1")
+    assert offered() == ["stock"]
+    merged.source = "%%tools\ndef price(): ..."
+    page.run(merged)
+    assert offered() == ["price"]
+
+    page.ask("in the first notebook")
+    page.kernel.client.session.session = "another page"
+    page.path, page.cells = page.path.with_name("second.ipynb"), []
+    assert offered() == ["price"] and questions(provider.requests[-1]) == ["Which tools?"]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("%ask one\n%ask --new two", ["two"]),
+        ("%ask one\n%chat --reset", []),
+        ("%chat --reset\n%ask one\n%ask two", ["one", "two"]),
+        ("for _ in range(2):\n  %ask --new one", ["one"]),
+        ("x = 1\n%ask Is --new a flag?", ["above", "Is --new a flag?"]),
+    ],
+)
+def test_resume_finds_the_fresh_start_among_the_lines_of_a_cell(page, sent, source, expected):
+    page.ask("above"), page.run(page.add(source)), page.save()
+    last = page.ask("last")
+    assert sent() == [*expected, "last"]
+    page.scratch("%chat --reset --resume"), page.run(last)
+    assert sent() == [*expected, "last"]
+
+
+def test_a_reset_in_the_cell_that_loads_nbtools_again(page, sent):
+    page.ask("one")
+    page.run(page.add("%unload_ext nbtools", at=1))
+    page.run(page.add("%load_ext nbtools\n%chat --reset"))
+    page.ask("two")
+    assert sent() == ["two"]
+
+
+def test_what_is_no_turn_is_taken_out_of_the_list(page, sent):
+    page.ask("one")
+    page.scratch("import nbtools; nbtools.current_chat().turns += ['hi', {'role': 'user'}]")
+    assert page.scratch("pass").text.endswith("took out 2 other items.\n")
+    assert page.scratch("pass").outputs == []
+    page.ask("two")
+    assert sent() == ["one", "two"]
+
+
 def vs_code(handle):
     digits = f"W{handle}" if handle < 7 else f"X{handle // 7}{handle % 7}"
     return {"cellId": f"vscode-notebook-cell:/w/a.ipynb#{digits}sZmlsZQ%3D%3D"}

@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 
+import nbformat
 import pytest
 from pages import Page
 
@@ -87,6 +88,27 @@ def test_an_interrupt_and_two_failures_in_a_row(page):
     fail_and_undo(page, page.data, "1 / 0")
     page.restart()
     assert replays(page)
+
+
+def test_a_cell_that_asks_twice_or_through_run(page, provider, cache):
+    asking = [nbformat.v4.new_code_cell("%%ask\nthrough run")]
+    nbformat.write(nbformat.v4.new_notebook(cells=asking), page.path.with_name("other.ipynb"))
+    twice = page.add("%ask first\nrows.clear()\n%ask second", at=len(page.cells) - 1)
+    through_run = page.add("%run other.ipynb", at=len(page.cells) - 1)
+    page.replay.source = "%chat --replay --live"
+    provider.add("a", "b", "c", "3.")
+    assert page.run_all().status == "ok"
+    page.replay.source = "%chat --replay"
+    page.save(), page.restart()
+    fail_and_undo(page, twice, twice.source.replace("rows", "rose"))
+    page.restart()
+    assert replays(page)
+
+    twice.source, through_run.source = "%ask first", "pass"
+    del page.cells[-1]
+    assert page.run_all().status == "ok"
+    page.save(), page.kernel.ok("pass")
+    assert copies(cache) == []
 
 
 def test_a_replay_that_ends_well_leaves_no_copy(page, cache):

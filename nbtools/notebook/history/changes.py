@@ -19,17 +19,20 @@ class Outdated:
     """Finds the turns that were answered before the cells above them changed."""
 
     def __init__(self) -> None:
-        self._told: weakref.WeakKeyDictionary[Turn, str] = weakref.WeakKeyDictionary()
-        """Each turn that a note has named, with the digest of what was above it then."""
+        self._told: weakref.WeakKeyDictionary[Turn, set[str]] = weakref.WeakKeyDictionary()
+        """Each turn that a note has named, with the digests of what was above it each time."""
 
     def notes(self, history: Sequence[Turn], guests: Sequence[Turn]) -> list[str]:
         """A note on those that are sent for the first time since the change."""
         without_cells = set(guests)
         outdated = []
         for turn, above in _with_what_is_above(history):
-            if above in (turn.history_digest, self._told.get(turn)) or turn in without_cells:
+            if above == turn.history_digest or turn in without_cells:
                 continue
-            self._told[turn] = above
+            told = self._told.setdefault(turn, set())
+            if above in told:
+                continue
+            told.add(above)
             outdated.append(turn)
         if not outdated:
             return []

@@ -1,5 +1,6 @@
 """The cells of a saved notebook, with their records. nbtools never writes to an .ipynb file."""
 
+import enum
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,14 @@ from nbtools.record.frozen import FrozenList
 from nbtools.util.text import one_line
 
 
+class _Step(enum.Enum):
+    """What one magic does to the conversation."""
+
+    ASK = enum.auto()
+    ASK_AFRESH = enum.auto()
+    RESET = enum.auto()
+
+
 @dataclass(eq=False)
 class SavedCell:
     """A code cell in a file."""
@@ -24,6 +33,8 @@ class SavedCell:
     id: str | None = None
     colab_id: str | None = None
     has_output: bool = False
+    ran_through: bool = False
+    """It had run to its end, with no error, when the file was saved."""
     question_number: int | None = None
     """Its place among the notebook's questions, which no other cell's coming or going changes."""
     records: list[Any] = field(default_factory=list)
@@ -44,41 +55,52 @@ class SavedCell:
 
     @functools.cached_property
     def is_question(self) -> bool:
-        return bool(self._lines_of("ask"))
-
-    @functools.cached_property
-    def starts_afresh(self) -> bool:
-        """A cell that never ran has done nothing, whatever it says."""
-        return self.has_output and (self._says("ask", "--new") or self._is_reset)
+        return any(magic.name == "ask" for magic in self._magics)
 
     @property
     def entries(self) -> list[Entry]:
-        """What it left in the conversation."""
-        if self.starts_afresh:
-            return [FRESH_START, *self.turns]
-        return list(self.turns)
+        """What it left in the conversation, which is nothing if it never ran."""
+        if not self.has_output:
+            return []
+        entries: list[Entry] = []
+        steps = self._steps
+        if steps and steps[0] in (_Step.RESET, _Step.ASK_AFRESH):
+            entries.append(FRESH_START)
+        for number, turn in enumerate(self.turns):
+            # Code may ask in a loop or through %run, so only the turn knows what it followed.
+            if number > 0 and turn.parent is None:
+                entries.append(FRESH_START)
+            entries.append(turn)
+        if self.turns and steps and steps[-1] is _Step.RESET:
+            entries.append(FRESH_START)
+        return entries
 
     @property
     def starts_replay(self) -> bool:
-        return self._says("chat", "--replay")
+        return any(magic.name == "chat" and "--replay" in _flags(magic) for magic in self._magics)
 
-    @property
-    def _is_reset(self) -> bool:
-        return self._says("chat", "--reset") and not self._says("chat", "--resume")
-
-    def _says(self, magic: str, flag: str) -> bool:
-        return any(flag in _flags(line) for line in self._lines_of(magic))
-
-    def _lines_of(self, magic: str) -> list[str]:
-        """What follows each use of a magic."""
-        return [found.arguments for found in self._magics if found.name == magic]
+    @functools.cached_property
+    def _steps(self) -> list[_Step]:
+        return list(filter(None, map(_step, self._magics)))
 
     @functools.cached_property
     def _magics(self) -> list[slips.Magic]:
         return slips.magics_in(slips.mended(self.source))
 
 
-def _flags(line: str) -> list[str]:
+def _step(magic: slips.Magic) -> _Step | None:
+    flags = _flags(magic)
+    if magic.name == "ask":
+        return _Step.ASK_AFRESH if "--new" in flags else _Step.ASK
+    if magic.name == "chat" and "--reset" in flags and "--resume" not in flags:
+        return _Step.RESET
+    return None
+
+
+def _flags(magic: slips.Magic) -> list[str]:
+    line = magic.arguments
+    if magic.name == "ask" and not magic.is_cell:
+        line, _ = lines.split_question(line)
     try:
         return lines.split(line)
     except ConfigError:
@@ -117,7 +139,7 @@ class SavedNotebook:
 
     def sketch(self) -> None:
         """Give each record a blank turn, which is quicker than `load` and will do for counting."""
-        blank = Turn(FrozenList())
+        blank = Turn(FrozenList(), parent="unknown")
         for cell in self.cells:
             cell.turns = [blank] * len(cell.records)
 
@@ -162,8 +184,15 @@ def _cell(index: int, cell: Json) -> SavedCell:
         id=_text(cell.get("id")),
         colab_id=_text((cell.get("metadata") or {}).get("id")),
         has_output=bool(outputs),
+        ran_through=bool(cell.get("execution_count")) and not any(map(_is_error, outputs)),
         records=[bundle[saved.MIME] for bundle in bundles if saved.MIME in bundle],
     )
+
+
+def _is_error(output: Json) -> bool:
+    # IPython reports a magic that it does not know as a line of text, with no traceback.
+    is_slip = output.get("name") == "stderr" and "UsageError" in "".join(output.get("text", ""))
+    return is_slip or output.get("output_type") == "error"
 
 
 def _text(value: object) -> str | None:

@@ -129,6 +129,20 @@ class Order:
         cell.id = id
         self._by_id[id] = cell
 
+    def paste(self, id: str, turn_id: str) -> None:
+        """Give a new cell, which shows a turn, all that the cell of that turn holds."""
+        known = self.get(id)
+        if known and (known.ran or known.entries):
+            return
+        for original in self.cells:
+            if any(turn.id == turn_id for turn in original.turns):
+                copy = self.cell(id)
+                copy.entries = list(original.entries)
+                copy.source = original.source
+                # It may be deleted again before any other cell runs.
+                copy.listed = True
+                return
+
     def remove(self, cell: Cell) -> None:
         self.cells.remove(cell)
         self._by_id.pop(cell.id or "", None)

@@ -3,6 +3,7 @@
 
 // How much of each cell's text is sent. page.py has the same number.
 const START_CHARACTERS = 200;
+const RECORD = "application/vnd.nbtools.turn+json";
 
 function startOf(cell) {
   const source = cell.sharedModel.getSource().slice(0, 2 * START_CHARACTERS);
@@ -12,6 +13,16 @@ function startOf(cell) {
 // The server abbreviates the user's home as ~, which the kernel expands again.
 function serverRoot() {
   return JSON.parse(document.getElementById("jupyter-config-data").textContent).serverRoot;
+}
+
+// The id of the last turn among a cell's outputs, if it shows any.
+function lastTurnIn(cell) {
+  const records = (cell.outputs?.toJSON() ?? []).map((output) => output.data?.[RECORD]);
+  try {
+    return JSON.parse(records.findLast(Boolean).json).id;
+  } catch {
+    return undefined;
+  }
 }
 
 function putBack(notebook, lost) {
@@ -51,9 +62,15 @@ export default {
       if (state === "completed") report({ saved: ids(idle) });
     }
 
-    const onChange = () => report();
-    notebook.cells.changed.connect(onChange);
-    context.pathChanged.connect(onChange);
+    function onCells(_, change) {
+      // A pasted copy has a new id, and the outputs of the cell that was copied.
+      const added = (change.newValues ?? []).filter(Boolean);
+      report({ added: Object.fromEntries(added.map((cell) => [cell.id, lastTurnIn(cell)])) });
+    }
+
+    const onRename = () => report();
+    notebook.cells.changed.connect(onCells);
+    context.pathChanged.connect(onRename);
     context.saveState.connect(onSave);
     model.on("msg:custom", ({ client, lost }) => {
       // Every page on this kernel gets each message.
@@ -64,8 +81,8 @@ export default {
     report();
 
     return () => {
-      notebook.cells?.changed.disconnect(onChange);
-      context.pathChanged.disconnect(onChange);
+      notebook.cells?.changed.disconnect(onCells);
+      context.pathChanged.disconnect(onRename);
       context.saveState.disconnect(onSave);
     };
   },

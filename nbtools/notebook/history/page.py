@@ -9,7 +9,7 @@ the widget, and none is needed, since cells then run in their order.
 import os
 import time
 from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +36,13 @@ class Report:
     """The ids of the code cells in their order, each with the start of its text."""
     saved: list[str] | None = None
     """If the page has just saved the file, the cells that had finished running by then."""
+    added: dict[str, str] = field(default_factory=dict)
+    """The cells that have just come with a turn among their outputs, each with the turn's id."""
+
+    def starting_with(self, source: str) -> list[str]:
+        """The cells whose text begins with this one, as far as the report can tell."""
+        words = source[:_START_CHARACTERS].rstrip()
+        return [id for id, start in self.cells.items() if start.startswith(words)]
 
     def ids_by_text(self, sources: Mapping[Key, str], taken: Container[str]) -> dict[Key, str]:
         """The cell that has each of these texts. Where several do, they pair off in their order.
@@ -79,6 +86,16 @@ class Pages:
         finally:
             listening.close()
 
+    def beside(self, page: Report) -> list[Report]:
+        """The latest report of each other notebook that uses this kernel."""
+        latest = {report.path: report for report in self.reports.values()}
+        # A report from before a rename has another path too, but the same cells.
+        return [
+            report
+            for path, report in latest.items()
+            if path != page.path and report.cells.keys().isdisjoint(page.cells)
+        ]
+
     def put_back(self, client: str, lost: list[Json]) -> None:
         self._widget.result().send({"client": client, "lost": lost})
 
@@ -102,7 +119,8 @@ class Pages:
     def _receive(self, content: Json) -> None:
         path = Path(os.path.expanduser(content["path"]))
         cells = dict(content["cells"])
-        report = Report(content.get("client", ""), path, cells, content.get("saved"))
+        client = content.get("client", "")
+        report = Report(client, path, cells, content.get("saved"), content.get("added", {}))
         is_first = report.client not in self.reports
         self.reports[report.client] = report
         self._listener(report, is_first)

@@ -25,7 +25,7 @@ from nbtools import frontend
 from nbtools.errors import RecordError
 from nbtools.models.replay import is_recording
 from nbtools.notebook.history import ipynb, runs
-from nbtools.notebook.history.ipynb import SavedNotebook
+from nbtools.notebook.history.ipynb import SavedCell, SavedNotebook
 from nbtools.record import Turn, files, saved
 from nbtools.util import cache
 from nbtools.util.text import count, fingerprint
@@ -134,29 +134,33 @@ def _lacking(notebook: SavedNotebook, kept: Recorded) -> Recorded:
     in_file = recorded(notebook)
     lacking = {}
     for cell in notebook.cells:
-        # A slip in the magic's own name may be the very thing that stopped Run All.
-        may_ask = cell.is_question or cell.source.lstrip().startswith("%%")
         old = kept.get(cell.key)
-        if may_ask and old and not _supersedes(in_file.get(cell.key, []), old):
+        if old and _has_lost(cell, in_file.get(cell.key, []), old):
             lacking[cell.key] = old
     return lacking
 
 
-def _supersedes(new: list[Turn], old: list[Turn]) -> bool:
+def _has_lost(cell: SavedCell, new: list[Turn], old: list[Turn]) -> bool:
+    """Whether a cell that had the `old` turns holds `new` only because a run of it broke off."""
     if not new:
-        return False
+        # Its text need not show that it asks, since %run or a function may do that for it.
+        return cell.is_question or not cell.ran_through
+    if len(new) < len(old) and _digests(new) == _digests(old[: len(new)]):
+        return not cell.ran_through
     if new[-1].ended_well or new[-1].question != old[-1].question:
-        return True
-    return not old[-1].ended_well
+        return False
+    return old[-1].ended_well
 
 
 def _replayed_since(in_file: Recorded, kept: Recorded) -> Recorded:
     """The kept turns that the file only repeats. The later kept turns know these by their ids."""
+    return {
+        key: old for key, old in kept.items() if _digests(old) == _digests(in_file.get(key, []))
+    }
 
-    def digests(turns: list[Turn]) -> list[object]:
-        return [(turn.setup, turn.history_digest, turn.digest) for turn in turns]
 
-    return {key: old for key, old in kept.items() if digests(old) == digests(in_file.get(key, []))}
+def _digests(turns: list[Turn]) -> list[object]:
+    return [(turn.setup, turn.history_digest, turn.digest) for turn in turns]
 
 
 def _from_checkpoint(notebook: SavedNotebook, found: Recorded) -> Recorded:

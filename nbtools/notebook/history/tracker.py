@@ -9,6 +9,8 @@ least down to the latest question, so that a cell at the top can still look at t
 """
 
 import os
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,7 @@ from nbtools.notebook.history.order import FRESH_START, Cell, Order, all_turns, 
 from nbtools.notebook.history.page import Pages, Report
 from nbtools.notebook.history.runs import Run
 from nbtools.record import Turn
+from nbtools.util.text import count
 
 if TYPE_CHECKING:
     from nbtools.notebook.history.ipynb import SavedCell
@@ -40,6 +43,8 @@ class Tracker:
         """The cell of the latest question."""
         self._given: list[Turn] = []
         """What `chat.turns` was last set to."""
+        self._still_shown: set[str | None] = set()
+        """The cells that count as deleted, but keep their tools."""
 
     @property
     def page(self) -> Report | None:
@@ -79,9 +84,9 @@ class Tracker:
 
     def take_changes(self) -> None:
         """Take over what Python code did to `chat.turns`. The turns that it added have no cell."""
-        now = self._chat.turns
-        if now == self._given:
+        if self._chat.turns == self._given:
             return
+        now = self._chat.turns = _only_turns(self._chat.turns)
         present = set(now)
         stayed = [turn for turn in self._given if turn in present]
         if now[: len(stayed)] != stayed:
@@ -161,10 +166,33 @@ class Tracker:
         for id in self.run.deleted:
             # A cell that no kernel has heard of may still be in the file that is resumed.
             self.order.cell(id).deleted = True
-        if self.page:
+        if self.pages and self.page:
             self.order.follow_page(self.page.cells)
+            self._still_shown = self._find_still_shown(self.pages, self.page)
         self.cell.deleted = False
-        self._chat.tools.hide({cell.id for cell in self.order.cells if cell.deleted})
+        gone = {cell.id for cell in self.order.cells if cell.deleted}
+        self._chat.tools.hide(gone - self._still_shown)
+
+    def _find_still_shown(self, pages: Pages, page: Report) -> set[str | None]:
+        """The cells that are not in this page, though the user can see their code."""
+        shown: set[str | None] = {id for other in pages.beside(page) for id in other.cells}
+        for cell in self.order.cells:
+            # Merging cells, or pasting a copy, puts the same code under a new id.
+            if cell.deleted and "%%tools" in cell.source:
+                heirs = page.starting_with(cell.source)
+                if not all(map(self.order.has_run, heirs)):
+                    shown.add(cell.id)
+        return shown
+
+
+def _only_turns(items: object) -> list[Turn]:
+    """Anything else in `chat.turns` would fail every later cell, as each begins by reading it."""
+    listed = list(items) if isinstance(items, Iterable) else [items]
+    turns = [item for item in listed if isinstance(item, Turn)]
+    if len(turns) < len(listed):
+        strays = count(len(listed) - len(turns), "other item")
+        sys.stderr.write(f"A chat's turns must be Turn objects, so nbtools took out {strays}.\n")
+    return turns
 
 
 def _is_spent(cell: Cell) -> bool:
