@@ -18,8 +18,8 @@ from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
-from nbtools.tools.names import ResultCounts, spelled
-from nbtools.tools.tool import Tool, answer_tool
+from nbtools.tools.names import ResultCounts, cut_note, spelled
+from nbtools.tools.tool import Tool, answer_tool, reader_among
 from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
 
 # Where a context is small, one result may fill about a quarter of it. Digits and Chinese take
@@ -109,6 +109,7 @@ def make_plan(
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     max_result = settings.max_result or _usual_max_result(model)
+    reader = reader_among(tools)
     return Plan(
         model=model,
         settings=settings,
@@ -116,7 +117,7 @@ def make_plan(
         tools=offered,
         choice=choice,
         objects=objects,
-        variables=[_variable(name, value, max_result) for name, value in objects.items()],
+        variables=[_variable(name, value, max_result, reader) for name, value in objects.items()],
         followed=options.followed,
         max_result=max_result,
         user=user,
@@ -175,7 +176,7 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
     return answer
 
 
-def _variable(name: str, value: object, limit: int) -> Variable:
+def _variable(name: str, value: object, limit: int, reader: str) -> Variable:
     try:
         described = describe.describe(functions.as_source(value), limit)
     except Exception as error:
@@ -187,7 +188,7 @@ def _variable(name: str, value: object, limit: int) -> Variable:
     shown_name = spelled(str(name), value)
     text = f"{shown_name}: {described.text}"
     if described.cut:
-        text += f"\n[A tool can take the whole of this by its name, {shown_name}.]"
+        text += cut_note(str(name), value, reader)
     if described.figures or described.images:
         text += "\n[To see the picture, have a tool return it.]"
     return Variable(str(name), text, described.cut)

@@ -21,6 +21,7 @@ from nbtools.notebook.history.reloads import Unsaved
 from nbtools.notebook.history.tracker import Tracker
 from nbtools.notebook.keeping import Keeper
 from nbtools.record import Call, Json, Turn
+from nbtools.running.approval import Verdict
 from nbtools.running.caller import run_blocking
 from nbtools.tools.tool import Tool
 
@@ -171,7 +172,7 @@ class _Watcher:
         self._view = live.watch(turn, self._widget, self._beside_record())
         self._view.start()
 
-    def approve(self, call: Call) -> bool | str:
+    def approve(self, call: Call) -> Verdict:
         return self._view.approve(call)
 
     def close(self, turn: Turn) -> None:

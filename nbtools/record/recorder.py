@@ -49,6 +49,7 @@ from nbtools.record.turn import (
     LiveTurn,
     Reply,
     ReplyPart,
+    Review,
     Round,
     Streaming,
     Turn,
@@ -58,6 +59,8 @@ from nbtools.stopping.token import Cause, Stopped
 from nbtools.util.text import valid_unicode
 
 Part = TypeVar("Part")
+
+_NO_REVIEW = Review()
 
 CALL_TRANSITIONS: dict[CallStatus, set[CallStatus]] = {
     # Structured output is "ok" once it is valid, and "error" is a failure to start the call.
@@ -180,10 +183,11 @@ class Recorder:
 
     # Calls
 
-    def approval_requested(self, call: Call, validated: Json) -> None:
+    def approval_requested(self, call: Call, validated: Json, review: Review = _NO_REVIEW) -> None:
         with self._lock:
             self._require_move(call, "waiting")
             call.live.validated = validated
+            call.live.review = review
             _write(call, asked=self.turn.clock(), status="waiting")
             self._emit("approval_requested", call)
 

@@ -74,6 +74,15 @@ class Alone:
         return self.cause == "shared"
 
 
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What a ready-made tool has to say of a call, for the user who is asked to approve it."""
+
+    code: str = ""
+    """The parameter that holds Python source, if one does."""
+    remarks: Sequence[str] = ()
+
+
 @dataclass(slots=True)
 class LiveCall:
     """What a call has only in the process where it ran."""
@@ -83,6 +92,9 @@ class LiveCall:
     """What the tool displayed, and the rich form of `value`, as MIME bundles."""
     table: list[list[str]] | None = None
     validated: Json | None = None
+    review: Review = Review()
+    output: Sequence[object] = ()
+    """All that the tool printed and displayed, if the model got only a part of that."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -303,6 +315,8 @@ class LiveTurn:
     """The variables and results that calls may take by name."""
     followed: Mapping[str, object] = field(default_factory=dict)
     """For each mention of a variable of the user's, what that held. It may be rebound later."""
+    workspace: Any = None
+    """What the `python` tool's code bound in this turn."""
     saved_version: int | None = None
     """The version of the record from which it was loaded."""
     began: float = field(default_factory=time.perf_counter)

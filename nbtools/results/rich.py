@@ -34,7 +34,7 @@ def caption(value: Any, described: Described, room: Room) -> Caption | None:
     figure = images.figure_of(value)
     if figure is not None:
         return _figure(figure, described)
-    if _is_table(value):
+    if is_table(value):
         return _table(value, described, room)
     if is_instance(value, "numpy", "ndarray"):
         return _array(value, room)
@@ -51,10 +51,10 @@ def caption(value: Any, described: Described, room: Room) -> Caption | None:
 
 def brief_caption(value: Any) -> Caption | None:
     """A few words for a rich value that sits in a table's cell, and is not looked into."""
-    if _is_table(value):
+    if is_table(value):
         from nbtools.results import tables
 
-        words = tables.summary(_frame_of(value))
+        words = tables.summary(frame_of(value))
     elif is_instance(value, "PIL.Image", "Image"):
         words = f"Image, {value.width} × {value.height}"
     elif is_chart(value):
@@ -71,7 +71,7 @@ def is_chart(value: object) -> bool:
     return is_plotly or is_instance(value, "altair", "TopLevelMixin")
 
 
-def _is_table(value: object) -> bool:
+def is_table(value: object) -> bool:
     return (
         is_instance(value, "pandas", "DataFrame", "Series")
         or is_instance(value, "polars", "DataFrame", "Series")
@@ -84,7 +84,7 @@ def _is_styler(value: object) -> bool:
     return is_instance(value, "pandas.io.formats.style", "Styler")
 
 
-def _frame_of(table: Any) -> Any:
+def frame_of(table: Any) -> Any:
     from nbtools.results import frames, pandas_frames, polars_frames, styled
 
     if isinstance(table, frames.Frame):
@@ -105,7 +105,7 @@ def _figure(figure: Any, described: Described) -> Caption:
 def _table(table: Any, described: Described, room: Room) -> Caption:
     from nbtools.results import tables
 
-    frame = _frame_of(table)
+    frame = frame_of(table)
     # The user sees a Styler in its own style.
     if not described.table and not _is_styler(table):
         described.table = tables.grid(frame)

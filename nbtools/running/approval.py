@@ -1,5 +1,6 @@
 """Ask whether a call may run."""
 
+import enum
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -14,6 +15,20 @@ Approve = Callable[[Call], Any]
 """True allows. Anything else denies, and text is the reason. It may be async."""
 
 _REASON_CHARACTERS = 2000
+
+
+class Allow(enum.Enum):
+    """A verdict that allows more than one call."""
+
+    REST_OF_TURN = "This call, and the later calls of the same tool in the same turn."
+
+
+Verdict = bool | str | Allow
+
+
+def may_allow_the_rest(call: Call) -> bool:
+    """Only code comes in many small steps. A tool that sends or deletes is asked each time."""
+    return bool(call.live.review.code)
 
 
 class Named(str):

@@ -7,6 +7,7 @@ passes everything else through. A front end can have its displays routed in the 
 
 import contextlib
 import functools
+import io
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,8 @@ from nbtools.util.threads import after_fork
 
 MOST_DISPLAYS = 20
 DISPLAY_CHARACTERS = 4_000_000
+WHOLE_CHARACTERS = 5_000_000
+"""How much of what a call prints is kept for `read`."""
 _DEBUGGERS = ("pdb", "bdb", "cmd", "IPython.core.debugger")
 
 
@@ -28,10 +31,24 @@ class Sink:
 
     def __init__(self, characters: int) -> None:
         self.printed = Screen(characters)
+        self._whole = io.StringIO(newline="")
         self.displays: dict[object, Json] = {}
         self.dropped = 0
         self.objects: list[object] = []
         """What was passed to display(), as far as it was kept."""
+
+    def write(self, text: str) -> None:
+        self.printed.write(text)
+        room = WHOLE_CHARACTERS - self._whole.tell()
+        if room > 0:
+            self._whole.write(text[:room])
+
+    def whole_printed(self) -> str:
+        """The prints with their middle, exactly as they were written."""
+        whole = self._whole.getvalue()
+        if len(whole) >= WHOLE_CHARACTERS:
+            whole += f"\n[Only the first {WHOLE_CHARACTERS:,} characters were kept.]"
+        return whole
 
     def show(self, bundle: Json, display_id: object, shown: object) -> None:
         """Keep a display. One with an id replaces the last of that id."""
@@ -119,7 +136,7 @@ def _write(original: Callable[[str], Any], text: str) -> Any:
     if sys._getframe(1).f_globals.get("__name__") in _DEBUGGERS:
         # A debugger that has stopped inside a tool must still be seen.
         return original(text)
-    sink.printed.write(text)
+    sink.write(text)
     return len(text)
 
 

@@ -20,7 +20,7 @@ from nbtools.record import Alone, Call, call_results
 from nbtools.record.call_results import CallResult
 from nbtools.record.recorder import Recorder
 from nbtools.results import describe, images, iterators
-from nbtools.running import capture, outcome, overlap, queries
+from nbtools.running import capture, cell_outcome, outcome, overlap, queries
 from nbtools.running.caller import Caller
 from nbtools.running.outcome import Outcome
 from nbtools.running.places import Abandoned, CallersThread, OwnThread, Withdrawn
@@ -132,7 +132,8 @@ class Job:
     def _describe(self, value: Any) -> Outcome:
         value = describe.drained(value)
         self.unfinished = isinstance(value, iterators.Unfinished)
-        done = outcome.of_value(value, self._new_figures(), self._sink, self._max_result)
+        of_value = cell_outcome.of_value if self.tool.like_a_cell else outcome.of_value
+        done = of_value(value, self._new_figures(), self._sink, self._max_result)
         self._close_figures()
         return done
 
@@ -215,12 +216,14 @@ class Job:
             # The tool swallowed its stop, so its value may be only part of the whole.
             return self._stopped(None)
         self.outcome = done
-        return dataclasses.replace(outcome.succeeded(done, self._sink), cut=done.described.cut)
+        return outcome.succeeded(done, self._sink)
 
     def _failed(self, error: BaseException) -> CallResult:
         # sqlite, duckdb and asyncio each turn a stop into an exception of their own.
         if self._token.cancelled:
             return self._stopped(error)
+        if self.tool.like_a_cell:
+            return cell_outcome.failed(error, self._sink, self._max_result)
         return outcome.failed(error, self._sink)
 
     def _stopped(self, error: BaseException | None) -> CallResult:
@@ -235,7 +238,10 @@ class Job:
             result = call_results.interrupted(self._token.cause or "interrupt")
         if isinstance(error, Abandoned) or self.tool.remote:
             result = call_results.still_running(result)
-        return outcome.with_captured(result, self._sink)
+        result = outcome.with_captured(result, self._sink)
+        if self.tool.like_a_cell:
+            return cell_outcome.with_prints(result, self._sink, self._max_result)
+        return result
 
 
 def _is_async(value: object) -> bool:

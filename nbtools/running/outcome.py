@@ -34,6 +34,8 @@ class Outcome:
     described: Described = field(default_factory=Described)
     rich: Json | None = None
     """The value's own rich form, for the user."""
+    output_cut: bool = False
+    """The model is given what the tool printed and displayed, but not all of it."""
 
 
 class Canvas:
@@ -46,11 +48,20 @@ class Canvas:
 canvas = Canvas()
 
 
-def of_value(value: Any, left_open: list[Any], sink: Sink, limit: int = describe.LIMIT) -> Outcome:
+def of_value(
+    value: Any,
+    left_open: list[Any],
+    sink: Sink,
+    limit: int = describe.LIMIT,
+    with_charts: bool = True,
+) -> Outcome:
     """Describe a value. This reads the user's objects, so it must run where the tool did."""
     whole = value.value if isinstance(value, describe.Unfinished) else value
     try:
-        described = _of_nothing(sink, limit) if value is None else _of_something(value, sink, limit)
+        if value is None:
+            described = of_output(sink, limit)
+        else:
+            described = _of_something(value, sink, limit, with_charts)
         _draw_figures(described, left_open, sink)
         rich = None
         if described.partial and not described.table and not described.charts:
@@ -63,7 +74,7 @@ def of_value(value: Any, left_open: list[Any], sink: Sink, limit: int = describe
         described.images += _pictures_in([rich])
     if described.images:
         rich = None
-    return Outcome(whole, described, rich)
+    return Outcome(whole, described, rich, output_cut=value is None and described.cut)
 
 
 def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
@@ -81,13 +92,17 @@ def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
     unsent = len(pictures) - images.MOST_IMAGES
     if unsent > 0:
         text += f"\n[{count(unsent, 'more image')} not sent]"
+    live = LiveCall(outcome.value, displays, described.table)
+    if outcome.output_cut:
+        live.output = _whole_output(sink)
     return CallResult(
         "ok",
         text,
         summary,
         output=str(sink.printed),
         images=pictures[: images.MOST_IMAGES],
-        live=LiveCall(outcome.value, displays, described.table),
+        cut=described.cut or outcome.output_cut,
+        live=live,
     )
 
 
@@ -103,10 +118,10 @@ def with_captured(result: CallResult, sink: Sink) -> CallResult:
     return dataclasses.replace(result, output=str(sink.printed), live=live)
 
 
-def _of_something(value: Any, sink: Sink, limit: int) -> Described:
+def _of_something(value: Any, sink: Sink, limit: int, with_charts: bool) -> Described:
     """A value, and after it the charts that the tool showed, which have no picture to send."""
     shown = list(filter(is_chart, sink.objects))
-    others = [chart for chart in shown if chart is not value]
+    others = [chart for chart in shown if with_charts and chart is not value]
     described = describe.describe(value, limit * 2 // 3 if others else limit)
     for chart in described.charts[:MOST_DISPLAYS]:
         if not _is_among(chart, shown):
@@ -121,16 +136,29 @@ def _is_among(value: object, values: list[Any]) -> bool:
     return any(value is other for other in values)
 
 
-def _of_nothing(sink: Sink, limit: int) -> Described:
+def of_output(sink: Sink, limit: int) -> Described:
     """A tool that returns None speaks through what it printed and displayed."""
-    shown = [item for item in sink.objects if item is not None and images.figure_of(item) is None]
-    printed = str(sink.printed).rstrip("\n")
-    room = limit // 2 if shown else limit
-    # The sink keeps only the ends of a flood, with the same note between them that `clip` writes.
-    cut = len(printed) > room or _CUT_NOTE in printed
-    described = Described(clip(printed, room) if printed.strip() else "", cut=cut)
+    shown = _displayed_objects(sink)
+    described = of_prints(sink, limit // 2 if shown else limit)
     _append(described, shown, limit)
     return described
+
+
+def of_prints(sink: Sink, room: int) -> Described:
+    printed = str(sink.printed).rstrip("\n")
+    # The sink keeps only the ends of a flood, with the same note between them that `clip` writes.
+    cut = len(printed) > room or _CUT_NOTE in printed
+    return Described(clip(printed, room) if printed.strip() else "", cut=cut)
+
+
+def _displayed_objects(sink: Sink) -> list[object]:
+    return [item for item in sink.objects if item is not None and images.figure_of(item) is None]
+
+
+def _whole_output(sink: Sink) -> list[object]:
+    printed = sink.whole_printed()
+    shown = _displayed_objects(sink)
+    return [printed, *shown] if printed else shown
 
 
 def _append(described: Described, shown: list[Any], limit: int) -> None:

@@ -15,18 +15,19 @@ from dataclasses import dataclass
 from nbtools.record import UNFINISHED, Alone, Call, Reply
 from nbtools.record.call_results import CallResult
 from nbtools.record.recorder import Recorder
-from nbtools.record.turn import LiveCall
+from nbtools.record.turn import LiveCall, Review
 from nbtools.running import approval, capture, validation
 from nbtools.running.approval import Approve
 from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
 from nbtools.running.outcome import Outcome
 from nbtools.running.overlap import Overlap, Seat
+from nbtools.running.scope import Scope
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
-from nbtools.tools.names import Names, spelled
-from nbtools.tools.tool import Tool
+from nbtools.tools.names import OUTPUT, Names, cut_note, how_to_read, spelled
+from nbtools.tools.tool import Tool, reader_among
 from nbtools.util.text import clip, one_line
 from nbtools.util.threads import spawn
 
@@ -89,6 +90,8 @@ class Runner:
         self._overlapping = _Overlapping()
         self._seat = Seat(equipment.overlap, self._token)
         self._repeats: Counter[int] = Counter()
+        self._allowed: set[Tool] = set()
+        """The tools that the user has allowed for the rest of the turn."""
 
     def identify(self, reply: Reply) -> Reply:
         return self._offered.identify(reply)
@@ -139,6 +142,7 @@ class Runner:
         try:
             tool = self._offered.tool_for(call)
             bound = self._bind(call, tool)
+            review = self._review(call, tool, bound)
         except InvalidCallError as error:
             words = clip(str(error), _REJECTION_CHARACTERS)
             stale = self._names.found_stale
@@ -153,11 +157,13 @@ class Runner:
         alone = self._why_alone(tool, bound)
         if alone:
             self._overlapping.wait()
-        if tool.confirm and not self._is_approved(call, bound):
+        if tool.confirm and not self._is_approved(call, tool, bound, review):
             return None
         self._names.hand_over()
-        max_result = tool.max_result or self._equipment.max_result
-        return ValidCall(call, tool, bound, alone, max_result, self._names)
+        return ValidCall(call, tool, bound, alone, self._max_result(tool), self._names)
+
+    def _max_result(self, tool: Tool) -> int:
+        return tool.max_result or self._equipment.max_result
 
     def _bind(self, call: Call, tool: Tool) -> Bound:
         def bind() -> Bound:
@@ -169,19 +175,39 @@ class Runner:
             return self._caller.call_user(bind, self._token)
         return bind()
 
+    def _review(self, call: Call, tool: Tool, bound: Bound) -> Review:
+        review = tool.review
+        if review is None:
+            return Review()
+        scope = Scope(call, self._names, self._max_result(tool))
+        try:
+            return self._caller.call_user(lambda: review(scope, bound.values), self._token)
+        except ValueError as error:
+            raise InvalidCallError(str(error)) from None
+
     def _why_alone(self, tool: Tool, bound: Bound) -> Alone | None:
         return self._seat.admit(tool, bound, list(self._names.taken.values()))
 
-    def _is_approved(self, call: Call, bound: Bound) -> bool:
+    def _is_approved(self, call: Call, tool: Tool, bound: Bound, review: Review) -> bool:
         validated = approval.with_names(bound.values, self._names.taken)
         with self._caller.exclusively(self._token):
-            self._recorder.approval_requested(call, validated)
-            verdict = approval.ask(self._equipment.approve, call, self._caller, self._token)
+            self._recorder.approval_requested(call, validated, review)
+            verdict = self._verdict(call, tool)
         if verdict is True:
             self._recorder.call_approved(call)
             return True
         self._recorder.call_ended(call, approval.denial(verdict))
         return False
+
+    def _verdict(self, call: Call, tool: Tool) -> object:
+        if tool in self._allowed:
+            return True
+        verdict = approval.ask(self._equipment.approve, call, self._caller, self._token)
+        if verdict is not approval.Allow.REST_OF_TURN:
+            return verdict
+        if approval.may_allow_the_rest(call):
+            self._allowed.add(tool)
+        return True
 
     def _label_all(self, calls: Sequence[Call], jobs: list[Job]) -> None:
         """This goes in the calls' order, so that names do not depend on which ended first."""
@@ -194,16 +220,18 @@ class Runner:
         """Name a value that its text cannot stand in for, and point out a call that repeats."""
         ref = before = after = ""
         outcome = job.outcome if job else None
+        reader = reader_among(self._equipment.tools) if call.cut else ""
         if job and job.unfinished:
             after = _NOT_READ_TO_ITS_END
-        elif outcome and outcome.described.cut:
+        elif outcome and outcome.described.cut and not _only_shows(call, reader):
             ref = self._names.give(call)
-            after = (
-                f"\n[A tool can take the whole of this by its name, {spelled(ref, call.value)}.]"
-            )
+            after = cut_note(ref, call.value, reader)
         elif job and outcome and _needs_a_name(job.tool, outcome):
             ref = self._names.give(call)
             before = f"{spelled(ref, call.value)}: "
+        if reader and call.live.output:
+            ref = ref or self._names.give(call)
+            after += f"\n[The output was cut. {how_to_read(ref + OUTPUT, reader)}]"
         if self._count_repeats(call) >= _REPEATS_BEFORE_A_NOTE:
             after += _REPEATED
         # A replayed call comes with the name that it once had, which it may no longer need.
@@ -214,6 +242,11 @@ class Runner:
         same = hash((call.name, json.dumps(call.arguments, sort_keys=True), call.content))
         self._repeats[same] += 1
         return self._repeats[same]
+
+
+def _only_shows(call: Call, reader: str) -> bool:
+    """Whether there is no value to speak of, and the note on the call's output says it all."""
+    return bool(reader and call.live.output) and call.value is None
 
 
 def _needs_a_name(tool: Tool, outcome: Outcome) -> bool:

@@ -5,7 +5,10 @@ import traceback
 from collections.abc import Sequence
 
 from nbtools.errors import ToolError
-from nbtools.util.text import clip
+from nbtools.util.text import clip, one_line
+
+MODELS_FILE = "<python "
+"""How the file name of code that a model wrote begins."""
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FUTURES = os.path.join("concurrent", "futures", "_base.py")
@@ -48,8 +51,24 @@ def short(error: BaseException) -> str:
     for frame in _frames(error):
         where = f"{os.path.basename(frame.filename)}, line {frame.lineno}, in {frame.name}"
         lines.append(f"{where}\n    {frame.line}".rstrip())
+    return _with_error(lines, error)
+
+
+def of_models_code(error: BaseException) -> str:
+    """A traceback of the lines that the model wrote, and none of the libraries' below them."""
+    stack = traceback.extract_tb(error.__traceback__)
+    lines = []
+    for frame in _ends([frame for frame in stack if frame.filename.startswith(MODELS_FILE)]):
+        where = f"line {frame.lineno}"
+        if frame.name != "<module>":
+            where += f", in {frame.name}"
+        lines.append(f"{where}\n    {one_line(frame.line or '', 300)}")
+    return _with_error(lines, error)
+
+
+def _with_error(frames: list[str], error: BaseException) -> str:
     line = last_line(error)
-    lines.append(line)
+    lines = [*frames, line]
     for symptom, hint in _HINTS.items():
         if symptom in line:
             lines.append(hint)
@@ -62,7 +81,10 @@ def _frames(error: BaseException) -> list[traceback.FrameSummary]:
         stack = error.frames
     else:
         stack = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in stack if not _is_plumbing(frame.filename)]
+    return _ends([frame for frame in stack if not _is_plumbing(frame.filename)])
+
+
+def _ends(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
     if len(frames) <= 2 * _FRAMES_AT_EACH_END:
         return frames
     return frames[:_FRAMES_AT_EACH_END] + frames[-_FRAMES_AT_EACH_END:]

@@ -14,6 +14,9 @@ SHORT_TEXT = 200
 VERBATIM = object()
 """A parameter of the type `Annotated[str, VERBATIM]` gets its text, even if that is a name."""
 
+OUTPUT = ".output"
+"""After a result's name, this gives `read` what the call printed and displayed."""
+
 _NAMES_IN_A_MESSAGE = 30
 
 
@@ -22,6 +25,18 @@ def spelled(name: str, value: object) -> str:
     if is_like_text(value) or isinstance(value, bytes | os.PathLike):
         return "{{" + name + "}}"
     return name
+
+
+def cut_note(name: str, value: object, reader: str) -> str:
+    """What follows a value that was cut. `reader` is the name of `read`, if that is offered."""
+    words = f"A tool can take the whole of this by its name, {spelled(name, value)}."
+    if reader:
+        words += f" {how_to_read(name, reader)}"
+    return f"\n[{words}]"
+
+
+def how_to_read(name: str, reader: str) -> str:
+    return f"To page through it or search it, call {reader} with the name {name}."
 
 
 def identifier(name: str) -> str:
@@ -122,13 +137,14 @@ class Names:
 
     def look_up(self, name: str) -> object:
         """The object of a known name. Raises ValueError with words for the model."""
-        problem = self._why_stale(name)
+        problem = self.why_stale(name)
         if problem:
             self.found_stale = True
             raise ValueError(problem)
         return self._objects[name]
 
-    def _why_stale(self, name: str) -> str:
+    def why_stale(self, name: str) -> str:
+        """Why `look_up` would refuse a known name, or nothing."""
         value = self._objects[name]
         if value is LOST:
             return f"{name} was lost when the kernel restarted; {self._remedy(name)}"

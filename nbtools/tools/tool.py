@@ -6,11 +6,12 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from nbtools.errors import ConfigError
 from nbtools.record import Definition, Json
+from nbtools.record.turn import Review
 from nbtools.settings import Settings
 from nbtools.tools.binding import Signature
 from nbtools.tools.stand_ins import labelled, legal_name, with_legal_properties
@@ -58,6 +59,10 @@ class Tool:
         """The name of the ready-made tool that this is, under whatever name it is offered."""
         self.names_results = False
         """Each value that it returns gets a name, and not only one that its text cannot convey."""
+        self.like_a_cell = False
+        """The model gets its output and its traceback too, and not only its value or its error."""
+        self.review: Callable[[Any, Json], Review] | None = None
+        """Looks at a call's scope and arguments before approval. A ValueError makes it invalid."""
         self.secrets: tuple[str, ...] = ()
         """Values to hide in this tool's results, however short they are."""
 
@@ -163,6 +168,8 @@ class Tool:
         successor.remote = self.remote
         successor.builtin = self.builtin
         successor.names_results = self.names_results
+        successor.like_a_cell = self.like_a_cell
+        successor.review = self.review
         successor.secrets = self.secrets
         return successor
 
@@ -315,6 +322,11 @@ def answer_tool(schema: Any) -> Tool:
     is_own_class = isinstance(schema, type) and schema.__module__ != "builtins"
     name = schema.__name__ if is_own_class else "answer"
     return Tool(lambda value: value, name, signature)
+
+
+def reader_among(tools: Iterable[Tool]) -> str:
+    """The name under which the ready-made `read` is offered, or nothing."""
+    return next((each.definition.name for each in tools if each.builtin == "read"), "")
 
 
 def check_timeout(seconds: object) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from nbtools.record import Call, Json, Round
 from nbtools.util.text import clip, count
-from nbtools.view import displays, markdown, rows
+from nbtools.view import displays, highlight, markdown, rows
 from nbtools.view.pen import Pen, attribute, text
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def call(pen: Pen, call: Call) -> str:
 def _notebook_side(pen: Pen, call: Call) -> str:
     displayed = [_display(pen, display) for display in displays.other_displays(call)]
     parts = [
-        pen.labelled("Arguments", _clipped(pen, _arguments(call))),
+        pen.labelled("Arguments", _code(pen, call) or _clipped(pen, _arguments(call))),
         _returned_table(pen, call),
         pen.labelled("Displayed", "".join(displayed)),
         _printed(pen, call.output),
@@ -66,6 +66,14 @@ def _ran_alone(pen: Pen, call: Call) -> str:
     if call.alone.is_inferred:
         words += " If that is safe to share, use --parallel."
     return pen.label(words)
+
+
+def _code(pen: Pen, call: Call) -> str:
+    """The source that `python` was given, as it would look in a cell."""
+    arguments = call.arguments if call.name == "python" else {}
+    if list(arguments) != ["code"] or not isinstance(arguments["code"], str):
+        return ""
+    return pen("pre", "pre", highlight.html(pen, clip(arguments["code"], _limit(pen))))
 
 
 def _arguments(call: Call) -> str:

@@ -9,7 +9,7 @@ import json
 from collections.abc import Collection, Sequence
 
 from nbtools import keys
-from nbtools.record import Call, Turn
+from nbtools.record import Turn
 from nbtools.util.text import clip
 from nbtools.view import approval, details, markdown, outline, rows, streaming
 from nbtools.view import text as plain
@@ -19,11 +19,6 @@ from nbtools.view.rows import Line
 
 # MathJax 2 and MathJax 3 each skip one of these classes. Without them, "$5 and $6" is a formula.
 _ROOT_CLASSES = "nbt tex2jax_ignore mathjax_ignore"
-_APPROVAL_CONTROLS = (
-    "<div class='nbt-choices'><button data-do='allow'>Allow</button>"
-    "<button data-do='deny'>Deny</button>"
-    "<input placeholder='Reason to deny (optional)' aria-label='Reason to deny'></div>"
-)
 # Parsing a longer answer would keep an interrupted cell from ending at once.
 _INTERRUPTED_MARKDOWN_CHARACTERS = 20_000
 # While a turn runs, an opened row is drawn again and again, so it shows only its latest part.
@@ -121,12 +116,8 @@ def row(pen: Pen, item: Item, opened: bool) -> str:
     opening = "<details open>" if opened else "<details>"
     drawn = f"{opening}{inner}</details>"
     if pen.live and item.call and item.call.status == "waiting":
-        drawn += _approval(pen, item.call)
+        drawn += approval.html(pen, item.call)
     return drawn
-
-
-def _approval(pen: Pen, call: Call) -> str:
-    return pen.body(pen.pre(approval.full_call(call)) + _APPROVAL_CONTROLS)
 
 
 def _body(pen: Pen, item: Item) -> str:

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 from nbtools import frontend
 from nbtools.record import Call, Turn
+from nbtools.running.approval import Verdict
 from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken
 from nbtools.util.threads import spawn
@@ -34,7 +35,7 @@ class LiveView(ABC):
     def start(self) -> None:
         self._timer = spawn(self._run_timer)
 
-    def approve(self, call: Call) -> bool | str:
+    def approve(self, call: Call) -> Verdict:
         """Ask the user about a call. True allows it; anything else denies, and text says why."""
         # The question should come below all that has happened so far.
         signals.shielded(self._draw_unless_closed, CancelToken())

@@ -20,6 +20,7 @@ from nbtools import frontend
 from nbtools.notebook.live import clicks
 from nbtools.notebook.live.base import TICK, LiveView
 from nbtools.record import Call, Json, Turn, new_id, saved
+from nbtools.running.approval import Allow, Verdict
 from nbtools.stopping import signals
 from nbtools.view import bundle, glimpse, outline, prices
 from nbtools.view.patches import Patches
@@ -57,7 +58,7 @@ class KernelView(LiveView):
         self._patches: Patches | None = None
         """None until the widget is displayed."""
         self._opened: frozenset[str] = frozenset()
-        self._verdicts: dict[str, bool | str] = {}
+        self._verdicts: dict[str, Verdict] = {}
         """The user's answer for each call, by the key of its row."""
 
         self._clicks: clicks.Clicks | None = None
@@ -69,7 +70,7 @@ class KernelView(LiveView):
         self._publish(glimpse.bundle(self._turn), update=False)
         super().start()
 
-    def approve(self, call: Call) -> bool | str:
+    def approve(self, call: Call) -> Verdict:
         """Ask with the widget's buttons if it is displayed in time, and otherwise with input()."""
         self._wait_for_widget()
         with self._lock:
@@ -89,7 +90,7 @@ class KernelView(LiveView):
         while self._patches is None and time.monotonic() < self._widget_offered + WIDGET_WAIT:
             time.sleep(POLL)
 
-    def _wait_for_verdict(self, call: Call) -> bool | str:
+    def _wait_for_verdict(self, call: Call) -> Verdict:
         key = next(item.key for item in outline.items(self._turn) if item.call is call)
         while key not in self._verdicts and not self._timer.done():
             time.sleep(POLL)
@@ -128,6 +129,8 @@ class KernelView(LiveView):
                 self._opened -= {key}
             case "allow":
                 self._verdicts[key] = True
+            case "allow-rest":
+                self._verdicts[key] = Allow.REST_OF_TURN
             case "deny":
                 self._verdicts[key] = str(message.get("reason") or "")
             case "stop" if self._turn.status == "running":
