@@ -37,6 +37,11 @@ class Tool:
     Make one with `tool`, or with `Tool.from_schema` if you already have its definition.
     """
 
+    like_a_cell = False
+    """The model gets its output and its traceback too, and not only its value or its error."""
+    review: Callable[[Any, Json], Review] | None = None
+    """Looks at a call's scope and arguments before approval. A ValueError makes it invalid."""
+
     def __init__(self, fn: Function, name: str, signature: Signature) -> None:
         self.fn = fn
         self.name = name
@@ -59,10 +64,6 @@ class Tool:
         """The name of the ready-made tool that this is, under whatever name it is offered."""
         self.names_results = False
         """Each value that it returns gets a name, and not only one that its text cannot convey."""
-        self.like_a_cell = False
-        """The model gets its output and its traceback too, and not only its value or its error."""
-        self.review: Callable[[Any, Json], Review] | None = None
-        """Looks at a call's scope and arguments before approval. A ValueError makes it invalid."""
         self.secrets: tuple[str, ...] = ()
         """Values to hide in this tool's results, however short they are."""
 

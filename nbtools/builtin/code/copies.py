@@ -38,7 +38,9 @@ _UNCHANGING_IN_LIBRARIES = {
 class Copier:
     """Copies values. An object that several of them hold is copied once, and they share that."""
 
-    def __init__(self) -> None:
+    def __init__(self, eager: bool = False) -> None:
+        """`eager` copies a pandas object's data at once, and not when it is first written to."""
+        self._eager = eager
         # Each original is kept beside its copy, so that its id is not used again.
         self._copies: dict[int, tuple[object, object]] = {}
         self._unfilled: list[Any] = []
@@ -65,7 +67,7 @@ class Copier:
     def _new_shell(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._shell, value))
-        shell = _shallow(value)
+        shell = _shallow(value, self._eager)
         self._unfilled.append(shell)
         return shell
 
@@ -164,9 +166,9 @@ def _is_copied(value: object) -> bool:
     )
 
 
-def _shallow(value: Any) -> Any:
+def _shallow(value: Any, eager: bool) -> Any:
     if is_instance(value, "pandas", "DataFrame", "Series"):
-        return value.copy(deep=not _pandas_copies_on_write())
+        return value.copy(deep=eager or not _pandas_copies_on_write())
     if is_instance(value, "polars", "DataFrame", "Series"):
         return value.clone()
     if is_instance(value, "pandas", "Categorical"):

@@ -35,6 +35,8 @@ class Binding:
     """What a name stands for in code."""
 
     value: object
+    turn: str
+    """The id of the turn that bound it. A later turn that only uses it does not prolong it."""
     source: str = ""
     """The mention or the result that it is, or is a copy of. It is empty for the code's own."""
     is_original: bool = False
@@ -68,7 +70,7 @@ class Layers:
 
     def _lay(self, turn: Turn, tool: str) -> None:
         given = {
-            name: Binding(value, name, is_original=True)
+            name: Binding(value, turn.id, name, is_original=True)
             for name, value in turn.live.objects.items()
         }
         self._bindings |= {identifier(name): binding for name, binding in given.items()}
@@ -82,6 +84,9 @@ class Layers:
         layer.given.update(given)
         self._layers.append(layer)
         for name, binding in layer.bindings.items():
+            below = self._bindings.get(name)
+            if binding.turn not in (turn.id, below.turn if below else None):
+                continue
             self._bindings[name] = binding
             if binding.value is _DELETED:
                 del self._bindings[name]
@@ -99,7 +104,7 @@ class Layers:
         binding = self._bindings.get(name)
         if binding is None:
             return ""
-        if binding.source in self._names.known():
+        if binding.source:
             return self._names.why_stale(binding.source)
         if binding.value is not LOST:
             return ""
@@ -141,6 +146,8 @@ class Layers:
         layer.deferred |= self._usage.deferred
         self._take_over(layer)
         self._copy_originals(layer)
+        if self._usage.writes_to_arrays:
+            self._copy_eagerly(layer)
         before = execution.fixtures() | {
             name: binding.value
             for name, binding in self._bindings.items()
@@ -153,7 +160,7 @@ class Layers:
         try:
             yield namespace
         finally:
-            _keep_changes(layer, before)
+            _keep_changes(layer, before, self._names.turns[-1].id)
 
     def _is_withheld(self, name: str, binding: Binding) -> bool:
         return binding.value is LOST or bool(binding.source and self.why_stale(name))
@@ -190,17 +197,27 @@ class Layers:
         for name in self._available():
             binding = self._bindings[name]
             if binding.is_original:
-                copied = Binding(copier.copy(binding.value), binding.source)
+                copied = Binding(copier.copy(binding.value), binding.turn, binding.source)
+                self._bindings[name] = layer.bindings[name] = copied
+
+    def _copy_eagerly(self, layer: Layer) -> None:
+        """Any frame here may still share its data with one of the user's."""
+        copier = copies.Copier(eager=True)
+        for name in self._available():
+            copier.copy(self._bindings[name].value)
+        for name, binding in layer.bindings.items():
+            copied = dataclasses.replace(binding, value=copier.copy_made_of(binding.value))
+            if copied.value is not binding.value:
                 self._bindings[name] = layer.bindings[name] = copied
 
 
-def _keep_changes(layer: Layer, before: Namespace) -> None:
+def _keep_changes(layer: Layer, before: Namespace, turn: str) -> None:
     after = layer.namespace.copy()
     for name in [*after, *(before.keys() - after.keys())]:
         value = after.get(name, _DELETED)
         # Python itself adds names such as __annotations__ and __warningregistry__.
         if value is not before.get(name, _DELETED) and not str(name).startswith("__"):
-            layer.bindings[name] = Binding(value)
+            layer.bindings[name] = Binding(value, turn)
 
 
 def _lost_layer(turn: Turn, tool: str) -> Layer | None:
@@ -208,7 +225,7 @@ def _lost_layer(turn: Turn, tool: str) -> Layer | None:
     calls = [call for call in turn.calls if call.name == tool and call.started is not None]
     if not calls:
         return None
-    lost = {name: Binding(LOST) for call in calls for name in sorted(_assigned_by(call))}
+    lost = {name: Binding(LOST, turn.id) for call in calls for name in sorted(_assigned_by(call))}
     return Layer({}, lost, given=set(turn.live.objects))
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from types import CodeType
 
 from nbtools.running.tracebacks import MODELS_FILE
+from nbtools.tools.names import identifier
 from nbtools.util.text import fingerprint, one_line
 
 SHOW = "__show__"
@@ -115,7 +116,7 @@ def _explained(error: SyntaxError, lines: list[str]) -> str:
 
 
 class _Habits(ast.NodeTransformer):
-    """Rewrites three calls that suit a script, and would fail or do harm in the user's kernel."""
+    """Rewrites what models are apt to write, and would fail or do harm in the user's kernel."""
 
     def __init__(self) -> None:
         self._depth = 0
@@ -129,6 +130,11 @@ class _Habits(ast.NodeTransformer):
             self._depth -= 1
         if isinstance(node, ast.Call):
             return ast.copy_location(self._rewritten(node), node)
+        match node:
+            case ast.Set([ast.Set([ast.Name() | ast.Attribute() | ast.Subscript() as mention])]):
+                # The model is shown some names as {{name}}. As Python, that is always an error.
+                name = ast.Name(identifier(ast.unparse(mention)), ast.Load())
+                return ast.copy_location(name, node)
         return node
 
     def _rewritten(self, call: ast.Call) -> ast.expr:

@@ -29,6 +29,8 @@ class Usage:
     deferred: set[str] = field(default_factory=set)
     """Those that its functions read, which later code may call."""
     assigned: set[str] = field(default_factory=set)
+    writes_to_arrays: bool = False
+    """It may write into the array behind a column, where pandas does not copy on write."""
 
     @property
     def reaches_all(self) -> bool:
@@ -36,7 +38,7 @@ class Usage:
 
 
 def usage_of(program: Program) -> Usage:
-    usage = Usage()
+    usage = Usage(writes_to_arrays=_writes_to_arrays(program.tree))
     surely_assigned: set[str] = set()
     strings: set[str] = set()
     mentioned: set[str] = set()
@@ -56,6 +58,23 @@ def usage_of(program: Program) -> Usage:
     if mentioned & (_EVALUATORS | _WHOLE_NAMESPACE):
         usage.possible.update(re.findall(r"\w+", " ".join(strings)))
     return usage
+
+
+def _writes_to_arrays(tree: ast.Module) -> bool:
+    takes_an_array = writes = False
+    called = set()
+    # A call is reached before its function, so `np.array(…)` and `d.values()` can be told apart.
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=function):
+                called.add(function)
+            case ast.Attribute(attr="to_numpy" | "asarray"):
+                takes_an_array = True
+            case ast.Attribute(attr="array" | "values") if node not in called:
+                takes_an_array = True
+            case ast.Subscript(ctx=ast.Store()) | ast.AugAssign() | ast.Attribute(attr="shuffle"):
+                writes = True
+    return takes_an_array and writes
 
 
 def _follow(code: CodeType, usage: Usage) -> tuple[set[str], set[str]]:

@@ -5,6 +5,7 @@ from typing import Any
 from nbtools.builtin.code import execution
 from nbtools.builtin.code.copies import Copier
 from nbtools.builtin.code.source import Program, program_of
+from nbtools.builtin.code.usage import usage_of
 from nbtools.errors import ConfigError
 from nbtools.results import describe, images
 
@@ -29,6 +30,13 @@ class Workspace:
         except ValueError as error:
             raise ConfigError(str(error)) from None
         self._namespace.update(Copier().copy(variables) | execution.fixtures())
+        usage = usage_of(program)
+        if usage.writes_to_arrays:
+            copier = Copier(eager=True)
+            for name in usage.possible & self._namespace.keys():
+                copier.copy(self._namespace[name])
+            for name, value in self._namespace.items():
+                self._namespace[name] = copier.copy_made_of(value)
         earlier = images.open_figures()
         try:
             return Copier().copy(describe.drained(self._value_of(program)))
