@@ -14,7 +14,7 @@ MOST_CHARACTERS = 20_000_000
 """Of a value that is neither text nor a table, and of one cell."""
 
 _CELLS_AT_ONCE = 2000
-_CELLS_IN_A_SEARCH = 1_000_000
+_CELLS_IN_A_SEARCH = 250_000
 
 
 class Lines(Protocol):
@@ -44,6 +44,9 @@ def lines_of_all(values: Sequence[object]) -> Lines:
 def _text_of(value: Any) -> str:
     if type(value) is str:
         return value
+    if isinstance(value, bytes | bytearray):
+        # A description would give only the start of bytes that are not text.
+        return value.decode(errors="backslashreplace")
     return describe.describe(functions.as_source(value), MOST_CHARACTERS).text
 
 

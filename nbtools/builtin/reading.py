@@ -83,10 +83,10 @@ def _lines_named(written: str, names: Names) -> Lines:
         return pages.lines_of(value)
     for turn in reversed(names.turns):
         for call in turn.calls:
-            if call.ref == name:
+            if call.ref == name and (call.live.output or call.output):
                 return pages.lines_of_all(call.live.output or [call.output])
     if wants_output:
-        raise ToolError(f"{name} is a variable, so it has no output.")
+        raise ToolError(f"{name} has no output to read.")
     return pages.lines_of(value)
 
 

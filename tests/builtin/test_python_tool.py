@@ -203,6 +203,16 @@ def test_a_write_into_a_columns_array_reaches_no_original(run):
     assert workspace.run(steps[1]) is True and frame.n[0] == 1
 
 
+def test_an_iterator_serves_one_call(run):
+    first, second = run("list(rows)", "list(rows)", rows=iter([1, 2]))
+    assert first.value == [1, 2] and "only once" in second.content
+
+
+def test_a_displayed_table_is_described_outside_ipython_too(run):
+    (shown,) = run("display(df); 1", df=pd.DataFrame({"n": range(100)}))
+    assert "Output:\nDataFrame, 100 rows" in shown.content and "\n50\n" in shown.content
+
+
 def test_a_new_mention_replaces_its_binding_also_inside_functions(run):
     run("rows = rows + [2]\ndef size(): return len(rows)", rows=[1])
     assert run("size()")[0].value == 2

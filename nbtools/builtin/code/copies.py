@@ -21,6 +21,7 @@ from nbtools.util.imports import is_instance
 
 _MAPPINGS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
 _SEQUENCES = (list, collections.deque)
+_COMMONEST = frozenset((str, int, float, bool, type(None)))
 _UNCHANGING = (
     *(str, bytes, int, float, complex, type(None), range, enum.Enum, re.Pattern, uuid.UUID),
     *(datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo),
@@ -141,6 +142,8 @@ def _object_columns(table: Any) -> Iterator[tuple[int, Any]]:
 
 def _may_change(items: Collection[object]) -> bool:
     """One item of each type is looked at, so a million numbers or words take no Python loop."""
+    if _COMMONEST.issuperset(map(type, items)):
+        return False
     one_of_each = dict(zip(map(type, items), items, strict=True))
     return not all(map(_never_changes, one_of_each.values()))
 
@@ -148,6 +151,8 @@ def _may_change(items: Collection[object]) -> bool:
 def _never_changes(value: object) -> bool:
     if isinstance(value, (*_UNCHANGING, frozenset)):
         return True
+    if type(value) in (dict, list, tuple):
+        return False
     libraries = _UNCHANGING_IN_LIBRARIES.items()
     return any(is_instance(value, module, *names) for module, names in libraries)
 

@@ -16,7 +16,7 @@ def fixtures() -> Namespace:
     changed = {"exit": _exit, "quit": _exit, "input": _input, "breakpoint": _input}
     return {
         "__name__": "__main__",
-        "__builtins__": {"display": print} | vars(builtins) | changed | {SHOW: _Show()},
+        "__builtins__": {"display": _display} | vars(builtins) | changed | {SHOW: _Show()},
     }
 
 
@@ -55,6 +55,16 @@ def _exit(code: object = None) -> NoReturn:
 
 def _input(*_: object) -> NoReturn:
     raise RuntimeError("Nobody can type into this code. Ask the user in your answer instead.")
+
+
+def _display(*objects: object) -> None:
+    """Outside IPython, the model still gets a displayed table as it would a returned one."""
+    sink = current_sink.get()
+    for shown in objects:
+        if sink is None:
+            print(shown)
+        else:
+            sink.show({"text/plain": repr(shown)}, None, shown)
 
 
 class _Show:

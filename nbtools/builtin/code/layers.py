@@ -104,6 +104,8 @@ class Layers:
         binding = self._bindings.get(name)
         if binding is None:
             return ""
+        if binding.source in self._names.taken.values():
+            return ""  # This very call has taken it, which uses up an iterator for later ones.
         if binding.source:
             return self._names.why_stale(binding.source)
         if binding.value is not LOST:
@@ -216,7 +218,8 @@ def _keep_changes(layer: Layer, before: Namespace, turn: str) -> None:
     for name in [*after, *(before.keys() - after.keys())]:
         value = after.get(name, _DELETED)
         # Python itself adds names such as __annotations__ and __warningregistry__.
-        if value is not before.get(name, _DELETED) and not str(name).startswith("__"):
+        is_pythons = str(name).startswith("__") and str(name).endswith("__")
+        if value is not before.get(name, _DELETED) and not is_pythons:
             layer.bindings[name] = Binding(value, turn)
 
 

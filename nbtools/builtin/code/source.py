@@ -48,7 +48,9 @@ def program_of(code: str) -> Program:
     # The name depends only on the code, since a warning prints it and replay compares prints.
     file = f"{MODELS_FILE}{fingerprint(code)[:8]}>"
     try:
-        tree = ast.fix_missing_locations(_Habits().visit(_parsed(lines, file)))
+        tree = _parsed(lines, file)
+        _Habits().visit(tree)
+        ast.fix_missing_locations(tree)
         steps = _compiled(tree, file)
     except SyntaxError as error:
         raise ValueError(_explained(error, lines)) from None

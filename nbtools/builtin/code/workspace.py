@@ -1,5 +1,6 @@
 """Run a model's code outside any turn, as the cell that `turn.code()` writes does."""
 
+import builtins
 from typing import Any
 
 from nbtools.builtin.code import execution
@@ -59,11 +60,11 @@ class Workspace:
 
     def _finish_figures(self, earlier: list[Any]) -> None:
         """Show and close each new figure as a call does, or the next run would draw over it."""
-        display = self._namespace["__builtins__"]["display"]
+        display = getattr(builtins, "display", None)
         for figure in images.open_figures():
             if figure in earlier:
                 continue
-            # Outside IPython, `display` only prints, and there is nowhere to draw.
-            if figure.axes and display is not print:
+            # Outside IPython, there is no `display`, and nowhere to draw.
+            if figure.axes and display:
                 display(figure)
             images.close(figure)
