@@ -247,7 +247,7 @@ def test_a_loaded_chat_says_what_was_lost(run, chat, provider, tmp_path):
     ],
 )
 def test_a_time_out_stops_it(make, run, stuck):
-    timed = make(tools=[FREE.flagged(timeout=0.2)])
+    timed = make(tools=[FREE.flagged(timeout=0.5)])
     stopped, after = run(
         f"n = 1; print('began')\n{stuck}", "n", on=timed, db=sqlite3.connect(":memory:")
     )

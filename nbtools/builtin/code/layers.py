@@ -53,6 +53,22 @@ class Layer:
     """The turn's mentions and results that are older than `bindings`."""
     deferred: set[str] = field(default_factory=set)
     """The names that functions defined here may read."""
+    before: Namespace | None = None
+    """The namespace as a run found it, until what that run changed is in `bindings`."""
+
+    def keep_changes(self, turn: str) -> None:
+        """A stop can land in this too, at the end of a run, so the next run calls it again."""
+        before, after = self.before, self.namespace.copy()
+        # Each run has built-ins of its own, which tell whether another has had the namespace.
+        if before is None or after.get("__builtins__") is not before["__builtins__"]:
+            return
+        for name in [*after, *(before.keys() - after.keys())]:
+            value = after.get(name, _DELETED)
+            # Python itself adds names such as __annotations__ and __warningregistry__.
+            is_pythons = str(name).startswith("__") and str(name).endswith("__")
+            if value is not before.get(name, _DELETED) and not is_pythons:
+                self.bindings[name] = Binding(value, turn)
+        self.before = None
 
 
 class Layers:
@@ -79,6 +95,7 @@ class Layers:
         layer: Layer | None = turn.live.workspace
         if layer is None:
             return
+        layer.keep_changes(turn.id)
         for name in given.keys() - layer.given:
             layer.bindings.pop(identifier(name), None)
         layer.given.update(given)
@@ -159,10 +176,11 @@ class Layers:
         for name in namespace.keys() - before.keys():
             del namespace[name]
         namespace.update(before)
+        layer.before = before
         try:
             yield namespace
         finally:
-            _keep_changes(layer, before, self._names.turns[-1].id)
+            layer.keep_changes(self._names.turns[-1].id)
 
     def _is_withheld(self, name: str, binding: Binding) -> bool:
         return binding.value is LOST or bool(binding.source and self.why_stale(name))
@@ -211,16 +229,6 @@ class Layers:
             copied = dataclasses.replace(binding, value=copier.copy_made_of(binding.value))
             if copied.value is not binding.value:
                 self._bindings[name] = layer.bindings[name] = copied
-
-
-def _keep_changes(layer: Layer, before: Namespace, turn: str) -> None:
-    after = layer.namespace.copy()
-    for name in [*after, *(before.keys() - after.keys())]:
-        value = after.get(name, _DELETED)
-        # Python itself adds names such as __annotations__ and __warningregistry__.
-        is_pythons = str(name).startswith("__") and str(name).endswith("__")
-        if value is not before.get(name, _DELETED) and not is_pythons:
-            layer.bindings[name] = Binding(value, turn)
 
 
 def _lost_layer(turn: Turn, tool: str) -> Layer | None:
