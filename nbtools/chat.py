@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -293,6 +294,8 @@ class Chat:
         for turn in (*turns, *others):
             for name in turn.live.objects:
                 self._conversation.counts.reserve(name)
+        for turn in turns:
+            turn.live.conversation = turn.live.conversation or turns
         self.turns = turns
         if turns and self.system is None:
             self.system = turns[-1].setup.system or None
@@ -333,3 +336,24 @@ class Chat:
         if self.route.endpoint:
             name += f" at {self.route.endpoint.host}"
         return f"<Chat {name}: {count(len(self.turns), 'turn')}, {count(len(self.tools), 'tool')}>"
+
+
+def _code_of(turn: Turn) -> str:
+    """What `Turn.code` returns."""
+    from nbtools.repeat import cell
+
+    in_cells = frontend.user_namespace()
+    namespace = in_cells or vars(sys.modules["__main__"])
+    # With no variable that holds the chat, it is that of the magics, or else a script's own.
+    holder = None if in_cells else "chat"
+    for name, value in list(namespace.items()):
+        if type(value) is Chat and not name.startswith("_") and _has_asked(value, turn):
+            holder = name
+    return cell.write(turn, cell.Surroundings(namespace, holder, can_await=in_cells is not None))
+
+
+def _has_asked(chat: Chat, turn: Turn) -> bool:
+    return turn in chat.turns or turn in (chat.last_map or ())
+
+
+Turn.code_writer = _code_of

@@ -44,6 +44,7 @@ class TurnRun:
         self._plan = plan
         self.history = list(history)
         live = LiveTurn(objects=dict(plan.objects), followed=plan.followed)
+        live.conversation = self.history
         self._recorder = Recorder(asked, live, plan.listeners)
         self.turn = self._recorder.turn
 

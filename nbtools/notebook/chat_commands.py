@@ -30,6 +30,9 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
             running_model = _start_model(session)
     if options.show is not None:
         history_commands.show(shell, session, options.show)
+    if options.code is not None:
+        history_commands.insert_code(shell, session, options.code)
+    if _asks_for_a_turn(options):
         return
 
     rows = _setting_rows(session, running_model)
@@ -49,9 +52,13 @@ def _check_chat_options(options: Namespace) -> None:
         raise ConfigError(f"Did you mean %chat {as_flag}?")
 
 
+def _asks_for_a_turn(options: Namespace) -> bool:
+    return options.show is not None or options.code is not None
+
+
 def _calls_for_the_model(options: Namespace) -> bool:
     """Whether a local model should start now, rather than at the next question."""
-    if options.show is not None:
+    if _asks_for_a_turn(options):
         return False
     return bool(options.model) or (options.no_replay and options.resume is None)
 

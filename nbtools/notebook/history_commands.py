@@ -196,8 +196,16 @@ def show(shell: Any, session: Session, number: int) -> None:
     shell.display_pub.publish({**bundle(turn), saved.MIME: record})
 
 
+def insert_code(shell: Any, session: Session, number: int) -> None:
+    """Put a turn's code in a new cell below, or at a terminal's prompt. It is not run."""
+    turn = _numbered_turn(session, number)
+    if not any(call.status == "ok" and call is not turn.answer for call in turn.calls):
+        raise ConfigError("That turn has no successful calls to repeat. %chat lists the turns.")
+    shell.set_next_input(turn.code().rstrip("\n"), replace=False)
+
+
 def _numbered_turn(session: Session, number: int) -> Turn:
-    """The turn for --show. Numbers count from 1, or from the end if they are negative."""
+    """The turn for --show or --code. Numbers count from 1, or from the end if they are negative."""
     if number == lines.LAST_TURN and session.last:
         return session.last
     turns = session.chat.turns

@@ -20,7 +20,7 @@ _COMMAS = (",", "，", "、")
 _VARIABLE = re.compile(r"\$(\w+)|\$?\{+(\w+)\}+")
 
 LAST_TURN = -1
-"""What a bare `%chat --show` asks for."""
+"""What a bare `%chat --show` or `%chat --code` asks for."""
 
 
 def split(line: str) -> list[str]:
@@ -105,6 +105,7 @@ def chat_parser() -> Parser:
     parser.flag("--resume", nargs="?", const="")
     parser.flag("--replay", nargs="?", const="")
     parser.flag("--show", nargs="?", const=LAST_TURN, type=int)
+    parser.flag("--code", nargs="?", const=LAST_TURN, type=int)
     return parser
 
 

@@ -162,6 +162,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --replay [PATH] [--live]  answer from the saved notebook; --live asks where it cannot
           --no-replay               leave replay
           --show [N]                draw a turn again
+          --code [N]                insert a cell that repeats a turn's calls, with no model
         """
         from nbtools.notebook import chat_commands, lines
 

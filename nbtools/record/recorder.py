@@ -38,6 +38,7 @@ from nbtools.record.events import Event, EventKind, Listener
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
 from nbtools.record.parts import Reasoning, Text, Variable
+from nbtools.record.recipe import Recipe
 from nbtools.record.setup import Definition, Json, Setup
 from nbtools.record.turn import (
     UNFINISHED,
@@ -200,7 +201,13 @@ class Recorder:
             _write(call, alone=alone, started=self.turn.clock(), status="running")
             self._emit("call_started", call)
 
-    def call_ended(self, call: Call, result: CallResult, secrets: Sequence[str] = ()) -> None:
+    def call_ended(
+        self,
+        call: Call,
+        result: CallResult,
+        secrets: Sequence[str] = (),
+        recipe: Recipe | None = None,
+    ) -> None:
         """`secrets` are what the tool's own server was given, which are hidden however short."""
         with self._lock:
             self._require_move(call, result.status)
@@ -220,6 +227,7 @@ class Recorder:
                 cut=result.cut,
                 stale_name=result.stale_name,
                 images=FrozenList(result.images),
+                recipe=recipe,
                 live=result.live,
                 status=result.status,
             )

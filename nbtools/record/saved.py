@@ -15,6 +15,7 @@ from nbtools import keys
 from nbtools.errors import RecordError
 from nbtools.record import migrations
 from nbtools.record.parts import Citation, Document, Image, Reasoning, Text, Variable
+from nbtools.record.recipe import Recipe
 from nbtools.record.setup import Definition, Json, Setup
 from nbtools.record.turn import LOST, UNFINISHED, Alone, Call, Round, Shortening, Turn
 from nbtools.record.usage import Usage
@@ -38,7 +39,9 @@ SAVED_FIELDS: dict[type, str] = {
     Usage: "input output cached cache_write reasoning",
     Call: """type name id written_name written problem real_names native by_provider status
         content cut images documents ref stale_name turns output summary traceback alone asked
-        started ended""",
+        started ended recipe""",
+    Recipe: """function builtin args kwargs as_written taken variables on_executor awaited streamed
+        drained items_read has_value""",
     Alone: "cause reason",
     Text: "type text citations",
     Citation: "url title quote start end",

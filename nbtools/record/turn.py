@@ -13,10 +13,10 @@ from __future__ import annotations
 import enum
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from pydantic_core import from_json
 
@@ -24,6 +24,7 @@ from nbtools.errors import ConfigError
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
 from nbtools.record.parts import Document, Image, Reasoning, Tagged, Text, Variable
+from nbtools.record.recipe import Recipe
 from nbtools.record.setup import Json, Setup
 from nbtools.record.usage import Usage
 from nbtools.util.text import fingerprint
@@ -116,6 +117,8 @@ class Call:
     """It is invalid because it named an object that was lost, rebound or used up."""
     turns: FrozenList[Turn] = field(default_factory=FrozenList)
     """The turns of chats that ran inside the tool."""
+    recipe: Recipe | None = None
+    """How to make the call again, if it ran to its end."""
 
     output: str = ""
     """What the tool printed."""
@@ -303,6 +306,8 @@ class LiveTurn:
     """The variables and results that calls may take by name."""
     followed: Mapping[str, object] = field(default_factory=dict)
     """For each mention of a variable of the user's, what that held. It may be rebound later."""
+    conversation: Sequence[Turn] = ()
+    """The turns whose results its calls could take. It may go on to this turn and later ones."""
     saved_version: int | None = None
     """The version of the record from which it was loaded."""
     began: float = field(default_factory=time.perf_counter)
@@ -334,6 +339,9 @@ class Turn:
     """The size of the model's context, where it was known. Results were cut to suit it."""
     imported: bool = False
     """It took place in other software, so its times and its usage are unknown."""
+
+    code_writer: ClassVar[Callable[[Turn], str]]
+    """`chat.py` sets this, since writing a cell takes layers that the record cannot import."""
 
     @cached_property
     def live(self) -> LiveTurn:
@@ -429,6 +437,15 @@ class Turn:
         if broken and (broken.instruction or broken.text):
             words += [broken.instruction, broken.text]
         return fingerprint(*words)
+
+    def code(self) -> str:
+        """Python source that repeats the turn's successful calls with no model.
+
+            print(turn.code())
+
+        It includes the earlier calls that these depend on. Nothing is run.
+        """
+        return Turn.code_writer(self)
 
     def clock(self) -> float:
         """Seconds since the turn began."""

@@ -16,8 +16,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
-from nbtools.record import Alone, Call, call_results
+from nbtools.record import Alone, Call, Json, call_results
 from nbtools.record.call_results import CallResult
+from nbtools.record.recipe import Recipe
 from nbtools.record.recorder import Recorder
 from nbtools.results import describe, images, iterators
 from nbtools.running import capture, outcome, overlap, queries
@@ -46,6 +47,8 @@ class ValidCall:
     alone: Alone | None
     max_result: int
     names: Names
+    notes: Json
+    """The fields of its `Recipe`, to which the job adds what the function returned."""
 
 
 class Job:
@@ -62,6 +65,7 @@ class Job:
         """The tool returned an iterator, and its value is only the start of that."""
         self.tool = valid.tool
         self._bound = valid.bound
+        self._notes = valid.notes
         self._alone = valid.alone
         self._work = functools.partial(valid.tool.fn, *valid.bound.args, **valid.bound.kwargs)
         self._recorder = recorder
@@ -87,7 +91,8 @@ class Job:
                 self._timeout.close()
         if self._token.cancelled and self.call.status == "pending":
             return  # It never began, which the end of the turn will say.
-        self._recorder.call_ended(self.call, result, self.tool.secrets)
+        recipe = Recipe(**self._notes) if result.status in ("ok", "error") else None
+        self._recorder.call_ended(self.call, result, self.tool.secrets, recipe)
 
     # The steps
 
@@ -129,9 +134,12 @@ class Job:
             return value
         return self._describe(value)
 
-    def _describe(self, value: Any) -> Outcome:
-        value = describe.drained(value)
+    def _describe(self, returned: Any) -> Outcome:
+        value = describe.drained(returned)
         self.unfinished = isinstance(value, iterators.Unfinished)
+        self._notes.update(drained=value is not returned, has_value=value is not None)
+        if self.unfinished:
+            self._notes["items_read"] = len(value.items)
         done = outcome.of_value(value, self._new_figures(), self._sink, self._max_result)
         self._close_figures()
         return done
@@ -156,7 +164,7 @@ class Job:
 
         async def in_place() -> Any:
             with self._as_current():
-                return await _resolved(begin())
+                return await _resolved(begin(), self._notes)
 
         try:
             return OnEventLoop(self._caller.loop, self._token).run(in_place)
@@ -242,10 +250,12 @@ def _is_async(value: object) -> bool:
     return inspect.isawaitable(value) or isinstance(value, AsyncIterator)
 
 
-async def _resolved(pending: Any) -> Any:
+async def _resolved(pending: Any, notes: Json) -> Any:
     """The value of an awaitable, or the items of an async iterator."""
     while inspect.isawaitable(pending):
+        notes["awaited"] = True
         pending = await pending
     if not isinstance(pending, AsyncIterator):
         return pending
+    notes["streamed"] = True
     return iterators.as_value(await reading.read_async(pending))

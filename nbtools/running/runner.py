@@ -22,6 +22,7 @@ from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
 from nbtools.running.outcome import Outcome
 from nbtools.running.overlap import Overlap, Seat
+from nbtools.running.recipes.notes import Notes
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
@@ -88,6 +89,7 @@ class Runner:
         self._token = CancelToken(caller.token)
         self._overlapping = _Overlapping()
         self._seat = Seat(equipment.overlap, self._token)
+        self._notes = Notes(names)
         self._repeats: Counter[int] = Counter()
 
     def identify(self, reply: Reply) -> Reply:
@@ -157,7 +159,8 @@ class Runner:
             return None
         self._names.hand_over()
         max_result = tool.max_result or self._equipment.max_result
-        return ValidCall(call, tool, bound, alone, max_result, self._names)
+        notes = self._notes.before(call, tool, bound)
+        return ValidCall(call, tool, bound, alone, max_result, self._names, notes)
 
     def _bind(self, call: Call, tool: Tool) -> Bound:
         def bind() -> Bound:

@@ -33,7 +33,7 @@ def identifier(name: str) -> str:
     return re.sub(r"\W+", "_", worded).strip("_")
 
 
-def _root_of(name: str) -> str:
+def root_of(name: str) -> str:
     """The variable at which a mention such as `df.price` starts."""
     return re.split(r"[.\[]", name, maxsplit=1)[0]
 
@@ -86,7 +86,7 @@ class Names:
     ) -> None:
         self.turns = turns
         self._counts = counts
-        self._namespace = namespace
+        self.namespace = namespace
         self.taken: dict[int, str] = {}
         """The names that the call being validated took, by the object's id."""
         self.found_stale = False
@@ -134,7 +134,7 @@ class Names:
             return f"{name} was lost when the kernel restarted; {self._remedy(name)}"
         if self._is_rebound(name):
             return (
-                f"the variable {_root_of(name)} has been given another value since it was "
+                f"the variable {root_of(name)} has been given another value since it was "
                 f"mentioned; {self._remedy(name)}"
             )
         if self._mention_of(name) in self._counts.used_up:
@@ -160,13 +160,13 @@ class Names:
 
     def _is_rebound(self, name: str) -> bool:
         """A variable that was deleted is not: there is no other object that could be meant."""
-        if self._namespace is None or name not in self._mentions:
+        if self.namespace is None or name not in self._mentions:
             return False
         followed = self._mentions[name].live.followed
         if name not in followed:
             return False
         value = followed[name]
-        current = self._namespace.get(_root_of(name), value)
+        current = self.namespace.get(root_of(name), value)
         if isinstance(current, str) and isinstance(value, str):
             return current != value
         return current is not value
@@ -183,7 +183,7 @@ class Names:
     def _free_name(self, tool: str) -> str:
         """It is no variable of the user's either, so that `{{name}}` and `--keep` can use it."""
         name = self._counts.next_name(tool)
-        while name in self._objects or name in (self._namespace or ()):
+        while name in self._objects or name in (self.namespace or ()):
             name = self._counts.next_name(tool)
         return name
 

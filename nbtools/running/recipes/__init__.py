@@ -1,0 +1,1 @@
+"""Note how each call could be made again. `nbtools.repeat` writes the cell from these notes."""
