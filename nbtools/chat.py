@@ -289,13 +289,13 @@ class Chat:
         chat.restore(files.read(path))
         return chat
 
-    def restore(self, turns: list[Turn], others: Iterable[Turn] = ()) -> None:
+    def restore(self, turns: list[Turn], others: Sequence[Turn] = ()) -> None:
         """Take saved turns as the history. No result name in them or in `others` is used again."""
         for turn in (*turns, *others):
             for name in turn.live.objects:
                 self._conversation.counts.reserve(name)
-        for turn in turns:
-            turn.live.conversation = turn.live.conversation or turns
+            if turn.live.saved_version and not turn.live.conversation:
+                turn.live.conversation = turns if turn in turns else others
         self.turns = turns
         if turns and self.system is None:
             self.system = turns[-1].setup.system or None

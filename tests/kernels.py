@@ -25,6 +25,7 @@ class Ran:
     outputs: list = field(default_factory=list)
     messages: list = field(default_factory=list)
     prompts: list = field(default_factory=list)
+    payloads: list = field(default_factory=list)
 
     def form(self, mime):
         return "\n".join(o["data"][mime] for o in self.outputs if mime in o.get("data", {}))
@@ -117,6 +118,7 @@ class Kernel:
         while (reply := self.client.get_shell_msg(timeout=10))["parent_header"]["msg_id"] != ran.id:
             pass
         ran.status = reply["content"]["status"]
+        ran.payloads = reply["content"].get("payload", [])
         if ran.status != "ok" and ipykernel.version_info < (7,):
             time.sleep(0.1)  # It also aborts what arrives just after an error.
         if ran.cell:

@@ -148,6 +148,8 @@ class _Cell:
     def _finished(self, step: Step, value: Source) -> Source:
         """The call's value, awaited and read as it was in the turn."""
         recipe = step.recipe
+        if recipe.as_written:
+            return value
         limit = [] if recipe.items_read is None else [str(recipe.items_read)]
         if recipe.streamed:
             return self._awaited(self._wrapped("nbtools.repeat", "collected", value, *limit))

@@ -1,5 +1,6 @@
 """What a cell calls where plain Python cannot repeat a call."""
 
+import asyncio
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from nbtools.errors import ToolError
 from nbtools.record import Call, Turn, Variable
 from nbtools.record.frozen import FrozenList
-from nbtools.running import validation
+from nbtools.results import iterators
+from nbtools.running import event_loops, job, validation
 from nbtools.tools.names import Names, ResultCounts
 from nbtools.tools.tool import Function, tool
 
@@ -22,7 +24,8 @@ def call_as_written(
 
         call_as_written(book, '{"stay": {"start": "2026-05-01", "nights": 2}}')
 
-    `variables` and `results` are the objects that the arguments may name.
+    `variables` and `results` are the objects that the arguments may name. As in a turn, an
+    async function is waited for and an iterator is read into a list.
     """
     made = tool(function, "function")
     turn = Turn(FrozenList(Variable(name, "") for name in variables or ()))
@@ -32,7 +35,17 @@ def call_as_written(
         bound = validation.bind(call, made, Names([turn], ResultCounts()))
     except validation.InvalidCallError as error:
         raise ToolError(str(error)) from None
-    return made.fn(*bound.args, **bound.kwargs)
+    value = made.fn(*bound.args, **bound.kwargs)
+    if job.is_async(value):
+        running = asyncio.run_coroutine_threadsafe(
+            job.resolved(value, {}), event_loops.background()
+        )
+        try:
+            value = running.result()
+        finally:
+            running.cancel()
+    value = iterators.drained(value)
+    return value.items if isinstance(value, iterators.Unfinished) else value
 
 
 async def collected(stream: Any, limit: int | None = None) -> list[Any]:

@@ -90,7 +90,10 @@ def steps_for(turn: Turn) -> list[Step]:
 
 def _earlier(turn: Turn) -> Sequence[Turn]:
     turns = turn.live.conversation
-    return turns[: turns.index(turn)] if turn in turns else turns
+    if turn not in turns:
+        return turns
+    # A saved notebook may hold several conversations.
+    return [other for other in turns[: turns.index(turn)] if other.chat == turn.chat]
 
 
 def _all_steps(turns: Sequence[Turn]) -> Iterator[Step]:

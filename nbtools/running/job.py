@@ -110,7 +110,7 @@ class Job:
     def _finish(self, returned: Any) -> Outcome:
         """Await what the tool returned, if it must be, and describe it on the call's thread."""
         value = returned
-        if _is_async(returned):
+        if is_async(returned):
             value = self._on_event_loop(lambda: returned)
         return self._on_thread(lambda: self._describe(value))
 
@@ -130,7 +130,7 @@ class Job:
     def _call_and_describe(self) -> Any:
         """Returns an Outcome, or something that has yet to be awaited."""
         value = self._work()
-        if _is_async(value):
+        if is_async(value):
             return value
         return self._describe(value)
 
@@ -164,7 +164,7 @@ class Job:
 
         async def in_place() -> Any:
             with self._as_current():
-                return await _resolved(begin(), self._notes)
+                return await resolved(begin(), self._notes)
 
         try:
             return OnEventLoop(self._caller.loop, self._token).run(in_place)
@@ -246,11 +246,11 @@ class Job:
         return outcome.with_captured(result, self._sink)
 
 
-def _is_async(value: object) -> bool:
+def is_async(value: object) -> bool:
     return inspect.isawaitable(value) or isinstance(value, AsyncIterator)
 
 
-async def _resolved(pending: Any, notes: Json) -> Any:
+async def resolved(pending: Any, notes: Json) -> Any:
     """The value of an awaitable, or the items of an async iterator."""
     while inspect.isawaitable(pending):
         notes["awaited"] = True

@@ -2,12 +2,11 @@
 
 import sys
 from functools import cached_property
-from typing import Any
 
 from nbtools.record import LOST, Call, Json
 from nbtools.record.recipe import Expression
 from nbtools.running.recipes import symbols
-from nbtools.running.recipes.values import UNKNOWN, Values, member
+from nbtools.running.recipes.values import Values
 from nbtools.tools.binding import Bound
 from nbtools.tools.json_signature import JsonSignature
 from nbtools.tools.names import Names, identifier, root_of
@@ -46,15 +45,11 @@ class Notes:
 
     def _arguments(self, call: Call, bound: Bound) -> Json:
         values = Values(self._names, self._namespace)
-        written: Any = call.arguments if self._names.taken else UNKNOWN
-
-        def expression(name: str, value: object) -> Expression:
-            return values.expression(value, member(written, name))
-
+        written = call.arguments
         # The parameters that go by position come first.
-        args = list(map(expression, bound.values, bound.args))
-        kwargs = {name: expression(name, value) for name, value in bound.kwargs.items()}
-        return {"args": args, "kwargs": kwargs}
+        by_position = dict(zip(bound.values, bound.args, strict=False))
+        args = values.fields(by_position, written)
+        return {"args": list(args.values()), "kwargs": values.fields(bound.kwargs, written)}
 
     @cached_property
     def _variables(self) -> dict[str, str]:

@@ -12,10 +12,10 @@ import math
 import pathlib
 from typing import Any
 
+from nbtools import keys
 from nbtools.record.recipe import Expression
-from nbtools.running.recipes import symbols
+from nbtools.running.recipes import constructors, symbols
 from nbtools.running.recipes.symbols import Namespace, symbol
-from nbtools.tools import user_code
 from nbtools.tools.names import Names, is_like_text
 from nbtools.util.imports import is_instance
 
@@ -24,6 +24,7 @@ UNKNOWN = object()
 
 _DEEPEST = 25
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+_PLAIN_FACTORIES = (None, list, dict, set)
 # Each of these is made again, exactly, by calling its class with its text.
 _MADE_FROM_TEXT = {
     "decimal": ("Decimal",),
@@ -110,13 +111,21 @@ class Values:
 
     def _entries(self, entries: dict[Any, Any], written: object) -> Expression:
         pairs = [
-            [self.expression(key, None), self.expression(item, member(written, key))]
+            [self.expression(key, None), self.expression(item, _member(written, key))]
             for key, item in entries.items()
         ]
         return {"dict": pairs}
 
-    def _fields(self, fields: dict[str, Any], written: object) -> dict[str, Expression]:
-        return {name: self.expression(item, member(written, name)) for name, item in fields.items()}
+    def fields(self, fields: dict[str, Any], written: object) -> dict[str, Expression]:
+        """The expressions of named values. Raises NoExpressionError."""
+        expressions = {}
+        for name, item in fields.items():
+            given = _member(written, name)
+            # A default may be a secret of the user's, which no record and no cell may hold.
+            if given is UNKNOWN and isinstance(item, str) and keys.is_secret(name, item):
+                raise NoExpressionError
+            expressions[name] = self.expression(item, given)
+        return expressions
 
     def _of_object(self, value: Any, written: object) -> Expression:
         if isinstance(value, enum.Enum):
@@ -126,7 +135,7 @@ class Values:
         if dataclasses.is_dataclass(type(value)):
             return self._of_dataclass(value, written)
         if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            return _call(self._class(type(value)), **self._fields(value._asdict(), written))
+            return _call(self._class(type(value)), **self.fields(value._asdict(), written))
         if isinstance(value, datetime.tzinfo) and not is_instance(value, "zoneinfo", "ZoneInfo"):
             return self._of_offset(value)
         if type(value).__module__ == "datetime":
@@ -183,17 +192,14 @@ class Values:
 
     def _of_dataclass(self, value: Any, written: object) -> Expression:
         kind = type(value)
-        # Its own code has already worked on the fields, and would do so a second time.
-        if user_code.in_annotation(kind) or hasattr(kind, "__post_init__"):
+        if not constructors.keeps_its_input(kind):
             raise NoExpressionError
         fields = {}
         for field in dataclasses.fields(kind):
             item = getattr(value, field.name)
             if field.init and item is not field.default:
                 fields[field.name] = item
-        if hasattr(kind, "__pydantic_fields__") and _has_aliases(kind.__pydantic_fields__):
-            raise NoExpressionError
-        return _call(self._class(kind), **self._fields(fields, written))
+        return _call(self._class(kind), **self.fields(fields, written))
 
     def _of_model(self, value: Any, written: object) -> Expression:
         kind = type(value)
@@ -202,13 +208,14 @@ class Values:
         fields = {}
         for name, item in value:
             # A factory may give another value each time, such as a new id.
-            if name in value.model_fields_set or item is not kind.model_fields[name].default:
+            is_set = name in value.model_fields_set
+            if is_set or kind.model_fields[name].default_factory not in _PLAIN_FACTORIES:
                 fields[name] = item
         module, name = self._class(kind)["symbol"]
-        if user_code.in_annotation(kind) or _reads_other_input(kind.model_fields):
+        if not constructors.keeps_its_input(kind):
             # The values have been through its validators, which must not work on them again.
             name += ".model_construct"
-        return _call(symbol(module, name), **self._fields(fields, written))
+        return _call(symbol(module, name), **self.fields(fields, written))
 
     def _class(self, kind: type) -> Expression:
         found = symbols.of_definition(kind, self._namespace)
@@ -217,7 +224,7 @@ class Values:
         return found
 
 
-def member(written: object, key: object) -> object:
+def _member(written: object, key: object) -> object:
     """What the model wrote under a key."""
     return written.get(key, UNKNOWN) if isinstance(written, dict) else UNKNOWN
 
@@ -233,13 +240,3 @@ def _clock(value: datetime.datetime | datetime.time) -> list[int]:
     if value.microsecond:
         numbers.append(value.microsecond)
     return numbers
-
-
-def _has_aliases(fields: dict[str, Any]) -> bool:
-    return any(field.validation_alias for field in fields.values())
-
-
-def _reads_other_input(fields: dict[str, Any]) -> bool:
-    """Whether a model's constructor wants other keys, or encoded values, than its fields have."""
-    markers = [type(item).__name__ for field in fields.values() for item in field.metadata]
-    return _has_aliases(fields) or any(name.startswith(("Json", "Encoded")) for name in markers)
