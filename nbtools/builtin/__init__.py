@@ -5,7 +5,11 @@ Chat("gpt-5.5", tools=[sql]).ask("Which region sold most?", variables={"sales": 
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+
+from nbtools.errors import ConfigError
+from nbtools.util import fixes
 
 if TYPE_CHECKING:
     from nbtools.builtin.code.tool import python as python
@@ -21,6 +25,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'nbtools.builtin' has no attribute {name!r}")
+    if name == "sql" and not (find_spec("duckdb") and find_spec("pandas")):
+        raise ConfigError(f"sql needs DuckDB and pandas. {fixes.install(*fixes.EXTRAS['sql'])}")
     return getattr(import_module(f"nbtools.builtin.{_MODULES[name]}"), name)
 
 

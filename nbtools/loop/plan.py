@@ -13,12 +13,12 @@ from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
 from nbtools.record import CHOICES, Setup, Variable
 from nbtools.record.events import Listener
-from nbtools.results import describe, functions
+from nbtools.results import databases, describe, functions
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
-from nbtools.tools.names import ResultCounts, spelled
+from nbtools.tools.names import ResultCounts, identifier, spelled
 from nbtools.tools.tool import Tool, answer_tool
 from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
 
@@ -116,7 +116,7 @@ def make_plan(
         tools=offered,
         choice=choice,
         objects=objects,
-        variables=[_variable(name, value, max_result) for name, value in objects.items()],
+        variables=[_variable(name, value, max_result, tools) for name, value in objects.items()],
         followed=options.followed,
         max_result=max_result,
         user=user,
@@ -175,8 +175,10 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
     return answer
 
 
-def _variable(name: str, value: object, limit: int) -> Variable:
+def _variable(name: str, value: object, limit: int, tools: Sequence[Tool]) -> Variable:
     try:
+        remarks = _remarks(str(name), value, tools)
+        value = databases.as_schema(value, limit)
         described = describe.describe(functions.as_source(value), limit)
     except Exception as error:
         reason = one_line(f"{type(error).__name__}: {error}")
@@ -190,4 +192,12 @@ def _variable(name: str, value: object, limit: int) -> Variable:
         text += f"\n[A tool can take the whole of this by its name, {shown_name}.]"
     if described.figures or described.images:
         text += "\n[To see the picture, have a tool return it.]"
-    return Variable(str(name), text, described.cut)
+    return Variable(str(name), "\n".join([text, *remarks]), described.cut)
+
+
+def _remarks(name: str, value: object, tools: Sequence[Tool]) -> list[str]:
+    """How the offered tools know a mentioned value."""
+    remarks = [tool.remark(name, value) for tool in tools if tool.remark]
+    if identifier(name) != name and any(tool.builtin == "python" for tool in tools):
+        remarks.append(f"[In python, this is the variable {identifier(name)}.]")
+    return list(filter(None, remarks))

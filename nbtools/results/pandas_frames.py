@@ -45,12 +45,12 @@ def _remark(labels: Any) -> str:
 
 
 def _index_columns(index: Any) -> list[Column]:
-    if _only_numbers_the_rows(index):
+    if only_numbers_the_rows(index):
         return []
     return [_Level(index, level) for level in range(index.nlevels)]
 
 
-def _only_numbers_the_rows(index: Any) -> bool:
+def only_numbers_the_rows(index: Any) -> bool:
     """Whether this is pandas' default index, which would tell the model nothing."""
     if not is_instance(index, "pandas", "RangeIndex"):
         return False

@@ -58,6 +58,8 @@ class Tool:
         """The name of the ready-made tool that this is, under whatever name it is offered."""
         self.names_results = False
         """Each value that it returns gets a name, and not only one that its text cannot convey."""
+        self.remark: Callable[[str, object], str] | None = None
+        """Given a mention's name and value, what the model must know to use it with this tool."""
         self.secrets: tuple[str, ...] = ()
         """Values to hide in this tool's results, however short they are."""
 
@@ -163,6 +165,7 @@ class Tool:
         successor.remote = self.remote
         successor.builtin = self.builtin
         successor.names_results = self.names_results
+        successor.remark = self.remark
         successor.secrets = self.secrets
         return successor
 

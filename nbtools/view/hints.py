@@ -11,8 +11,9 @@ from nbtools.record import Definition, Json, Turn, Variable
 _ADD_A_TOOL = "Define one in a %%tools cell"
 _SHOW_MORE = "`%config NBTools.max_result = N` (max_result= in Python) sets how much is shown."
 
-_TABLE_HEADING = re.compile(r"(?:\S+: )?(?P<kind>\w+), [\d,]+ rows?, [\d,]+ columns?")
+_TABLE_HEADING = re.compile(r"(?:[^\n]+?: )?(?P<kind>\w+), [\d,]+ rows?, [\d,]+ columns?")
 _TAKES_BY_NAME = re.compile(r"The name of a (?P<kinds>\w+(?: or \w+)*) that the user mentioned")
+_READY_MADE = {("sql", "query"), ("python", "code")}
 _TYPE_KEYWORDS = {"type", "anyOf", "oneOf", "allOf", "$ref", "enum", "const"}
 
 
@@ -20,20 +21,26 @@ def hints(turn: Turn) -> list[str]:
     """The sentences of advice for a turn, which for most turns are none."""
     variables = _cut_variables(turn)
     # A cut result's own row says that it was cut, so it is named here only if it is out of reach.
-    stranded = _out_of_reach(turn, variables | _cut_results(turn))
+    shown = variables | _cut_results(turn)
+    stranded = _out_of_reach(turn, shown)
     in_reach = [name for name in variables if name not in stranded]
 
     said = []
     if stranded:
-        said.append(
-            f"{_saw_part(stranded)}, and no tool could take the whole. "
-            f"{_ADD_A_TOOL}, with a parameter of that type, and ask again. {_SHOW_MORE}"
-        )
+        fix = _fix([shown[name] for name in stranded])
+        said.append(f"{_saw_part(stranded)}, and no tool could take the whole. {fix} {_SHOW_MORE}")
     if in_reach:
         said.append(f"{_saw_part(in_reach)}. A tool can take the whole by name, and {_SHOW_MORE}")
     if not said and _answered_unaided(turn):
         said.append(f"No tool was offered, so the model could run nothing. {_ADD_A_TOOL}.")
     return said
+
+
+def _fix(stranded: list[str]) -> str:
+    """`stranded` is what the model was shown of each object that no tool could take."""
+    if any(map(_TABLE_HEADING.match, stranded)):
+        return "Run `%tools use sql`, or define a tool for it in a %%tools cell, and ask again."
+    return f"{_ADD_A_TOOL}, with a parameter of that type, and ask again."
 
 
 def _cut_variables(turn: Turn) -> dict[str, str]:
@@ -67,7 +74,14 @@ def _can_take(tools: list[Definition], shown: str) -> bool:
     if table is None:
         # The record does not give its type, so any tool may be the one for it.
         return bool(tools)
+    if any(map(_is_ready_made_for_tables, tools)):
+        return True
     return any(_takes_table(tool.parameters, table["kind"]) for tool in tools)
+
+
+def _is_ready_made_for_tables(tool: Definition) -> bool:
+    """`sql` and `python` reach a table from inside their source, and not through a parameter."""
+    return (tool.name, *tool.parameters.get("properties", {})) in _READY_MADE
 
 
 def _takes_table(parameters: Json, kind: str) -> bool:
