@@ -18,8 +18,8 @@ from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
-from nbtools.tools.names import ResultCounts, identifier, spelled
-from nbtools.tools.tool import Tool, answer_tool
+from nbtools.tools.names import ResultCounts, cut_note, identifier, spelled
+from nbtools.tools.tool import Tool, answer_tool, reader_among
 from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
 
 # Where a context is small, one result may fill about a quarter of it. Digits and Chinese take
@@ -189,7 +189,7 @@ def _variable(name: str, value: object, limit: int, tools: Sequence[Tool]) -> Va
     shown_name = spelled(str(name), value)
     text = f"{shown_name}: {described.text}"
     if described.cut:
-        text += f"\n[A tool can take the whole of this by its name, {shown_name}.]"
+        text += cut_note(str(name), value, reader_among(tools))
     if described.figures or described.images:
         text += "\n[To see the picture, have a tool return it.]"
     return Variable(str(name), "\n".join([text, *remarks]), described.cut)

@@ -75,6 +75,15 @@ class Alone:
         return self.cause == "shared"
 
 
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What a ready-made tool has to say of a call, for the user who is asked to approve it."""
+
+    code: str = ""
+    """The parameter that holds Python source, if one does."""
+    remarks: Sequence[str] = ()
+
+
 @dataclass(slots=True)
 class LiveCall:
     """What a call has only in the process where it ran."""
@@ -84,6 +93,9 @@ class LiveCall:
     """What the tool displayed, and the rich form of `value`, as MIME bundles."""
     table: list[list[str]] | None = None
     validated: Json | None = None
+    review: Review = Review()
+    output: Sequence[object] = ()
+    """All that the tool printed and displayed, if the model got only a part of that."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -308,6 +320,8 @@ class LiveTurn:
     """For each mention of a variable of the user's, what that held. It may be rebound later."""
     conversation: Sequence[Turn] = ()
     """The turns whose results its calls could take. It may go on to this turn and later ones."""
+    workspace: Any = None
+    """What the `python` tool's code bound in this turn."""
     saved_version: int | None = None
     """The version of the record from which it was loaded."""
     began: float = field(default_factory=time.perf_counter)
