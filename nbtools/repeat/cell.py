@@ -58,7 +58,8 @@ class _Cell:
                 block = f"{self._subheading(step.turn)}\n{block}"
             blocks.append(block)
         last = self._steps[-1]
-        if last.call.ref and last not in self._held_back:
+        # A figure has shown itself already.
+        if last.call.ref and not last.call.images and last not in self._held_back:
             blocks.append(source.as_name(last.call.ref))
         if self._workspace:
             python = self._scope.symbol("nbtools.builtin", "python")

@@ -1,107 +1,95 @@
 """Which names a `python` call reads from its namespace, and which it may leave changed.
 
-This reads the code and runs none of it. Where it is in doubt it says that a name may change, since
-a call too many only makes the cell longer.
+This reads the code and runs none of it. Where it is in doubt it says that an object may change,
+since a call too many only makes the cell longer.
 """
 
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_ONLY_SHOW = ("print", "display")
-ANY_NAME = "*"
-"""What `from module import *` binds."""
+from nbtools.builtin.code.source import program_of
+from nbtools.builtin.code.usage import Usage, usage_of
+from nbtools.running.overlap import known
+
+# These hand their arguments to code that the call does not show.
+_CALLS_BACK = ("pipe",)
 
 
 @dataclass
 class Effects:
     """What one piece of code does with the names around it."""
 
-    reads: set[str] = field(default_factory=set)
-    """Those whose earlier value it may use."""
-    reads_later: set[str] = field(default_factory=set)
-    """Those that the functions which it defines use, whenever they are called."""
-    binds: set[str] = field(default_factory=set)
-    touches: set[str] = field(default_factory=set)
-    """Those whose object it may change in place."""
-    imports: set[str] = field(default_factory=set)
+    usage: Usage = field(default_factory=Usage)
+    touched: set[str] = field(default_factory=set)
+    """The names whose objects it may change in place."""
+    imported: set[str] = field(default_factory=set)
+    aliases: list[tuple[str, str]] = field(default_factory=list)
+    """Each new name that may lead to the object of an old one, or to a part of it, with that."""
+    has_star_import: bool = False
 
 
 def effects_of(code: str) -> Effects:
-    effects = Effects()
     try:
-        statements = ast.parse(code).body
-    except (SyntaxError, ValueError, RecursionError):
-        return effects
-    settled: set[str] = set()
-    for statement in statements:
-        effects.reads |= _read(statement) - settled
-        settled |= _surely_bound(statement)
-        for node in ast.walk(statement):
-            effects.binds.update(_bound(node))
-            effects.touches.update(_touched(node))
-            if isinstance(node, _FUNCTIONS):
-                effects.reads_later |= _read(node)
-            if isinstance(node, ast.alias):
-                effects.imports.update(_bound(node))
+        program = program_of(code)
+    except ValueError:
+        return Effects()  # Another version of Python may have run it.
+    effects = Effects(usage_of(program))
+    for node in ast.walk(program.tree):
+        effects.touched.update(_roots(_touched_by(node)))
+        effects.aliases += _aliases(node)
+        if isinstance(node, ast.alias):
+            effects.imported.add(node.asname or node.name.partition(".")[0])
+    effects.has_star_import = "*" in effects.imported
     return effects
 
 
-def _read(node: ast.AST) -> set[str]:
-    names = set()
-    for inner in ast.walk(node):
-        match inner:
-            case ast.Name(id=name, ctx=ast.Load() | ast.Del()):
-                names.add(name)
-            case ast.AugAssign(target=ast.Name(id=name)):
-                names.add(name)
-    return names
-
-
-def _surely_bound(statement: ast.stmt) -> set[str]:
-    match statement:
-        case ast.Assign(targets=targets):
-            return {
-                name for target in targets for node in ast.walk(target) for name in _bound(node)
-            }
-        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
-            return {name for alias in aliases for name in _bound(alias)}
-    return {statement.name} if isinstance(statement, _DEFINITIONS) else set()
-
-
-def _bound(node: ast.AST) -> Iterator[str]:
+def _touched_by(node: ast.AST) -> list[ast.expr]:
     match node:
-        case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
-            yield name
-        case ast.alias(name=name, asname=alias):
-            yield alias or name.partition(".")[0]
-        case ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
-            yield name
-    if isinstance(node, _DEFINITIONS):
-        yield node.name
+        case ast.Attribute(ctx=context) | ast.Subscript(ctx=context):
+            return [] if isinstance(context, ast.Load) else [node]
+        case ast.AugAssign(target=target):
+            return [target]
+        case ast.Call() if not _only_reads(node):
+            return [node.func, *node.args, *(keyword.value for keyword in node.keywords)]
+    return []
 
 
-def _touched(node: ast.AST) -> Iterable[str]:
+def _only_reads(call: ast.Call) -> bool:
+    if any(keyword.arg in ("inplace", "out", None) for keyword in call.keywords):
+        return False
+    match call.func:
+        case ast.Name(id="display"):
+            return True
+        case ast.Name(id=name):
+            rule = known.RULES.get(("builtins", name))
+        case ast.Attribute(attr=name) if name not in _CALLS_BACK:
+            rule = known.RULES.get((known.METHOD, name))
+        case _:
+            return False
+    return rule is not None and not rule.changes
+
+
+def _aliases(node: ast.AST) -> list[tuple[str, str]]:
     match node:
-        case (
-            ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del())
-        ):
-            return _roots([node])
-        case ast.Call(func=ast.Name(id=name)) if name in _ONLY_SHOW:
-            return ()
-        case ast.Call(func=function, args=args, keywords=keywords):
-            return _roots([function, *args, *(keyword.value for keyword in keywords)])
-        case ast.For(iter=source) | ast.Assign(value=source):
-            # The new name is a second way to the same object, or to a part of it.
-            return _roots([source])
-    return ()
+        case ast.Assign(targets=targets, value=value):
+            pass
+        case ast.For(target=target, iter=value):
+            targets = [target]
+        case _:
+            return []
+    return [(new, old) for new in _roots(targets) for old in _roots([value])]
 
 
 def _roots(nodes: Iterable[ast.expr]) -> Iterator[str]:
+    """The names at which expressions such as `rows[0].tags` and `[a, b]` start."""
     for node in nodes:
-        while isinstance(node, ast.Attribute | ast.Subscript | ast.Starred):
-            node = node.value
-        if isinstance(node, ast.Name):
-            yield node.id
+        match node:
+            case ast.Name(id=name):
+                yield name
+            case ast.Attribute(value=inner) | ast.Subscript(value=inner) | ast.Starred(value=inner):
+                yield from _roots([inner])
+            case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Dict(values=items):
+                yield from _roots(items)
+            case ast.Call(func=ast.Attribute(value=inner, attr="values" | "items" | "get")):
+                yield from _roots([inner])

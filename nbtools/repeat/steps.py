@@ -7,11 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from nbtools.builtin.queries.tool import tables_in
 from nbtools.record import Call, Turn
 from nbtools.record.recipe import Recipe
-from nbtools.repeat.effects import ANY_NAME, Effects, effects_of
+from nbtools.repeat.effects import Effects, effects_of
 from nbtools.repeat.expressions import leaves
 from nbtools.tools.names import identifier, root_of
+
+_WHOLE_NAMESPACE = {"globals", "locals"}
 
 
 @dataclass(eq=False)
@@ -24,6 +27,8 @@ class Step:
     known: Mapping[str, int]
     """Each mention and result, with a number that changes whenever the name is given anew."""
     needs: list[Step] = field(default_factory=list)
+    reads: set[str] = field(default_factory=set)
+    """What its code may read, also through functions that earlier code defined."""
 
     @property
     def is_python(self) -> bool:
@@ -46,14 +51,11 @@ class Step:
     def inputs(self) -> list[str]:
         """The mentions and results that it uses."""
         if self.recipe.builtin == "sql":
-            from nbtools.builtin.queries.tool import tables_in
-
             tables = tables_in(self.source, list(self.by_identifier))
             return [self.by_identifier[table] for table in tables]
         if self.is_python:
-            from nbtools.builtin.code.tool import names_in
-
-            used = names_in(self.source)
+            # A name that it assigns is bound first, or a later step would bind over the new value.
+            used = self.reads | self.effects.usage.assigned
             return [name for spelled, name in self.by_identifier.items() if spelled in used]
         return self.recipe.taken
 
@@ -82,7 +84,8 @@ def steps_for(turn: Turn) -> list[Step]:
     while pending:
         step = pending.pop()
         earlier = steps[: places[step]]
-        step.needs = _producers(step, earlier) + _assigners(step, earlier)
+        step.needs = _assigners(step, earlier)
+        step.needs += _producers(step, earlier)
         pending += [needed for needed in dict.fromkeys(step.needs) if needed not in chosen]
         chosen.update(step.needs)
     return [step for step in steps if step in chosen]
@@ -131,22 +134,38 @@ def _producers(step: Step, earlier: Sequence[Step]) -> list[Step]:
 
 
 def _assigners(step: Step, earlier: Sequence[Step]) -> list[Step]:
-    """The `python` calls that may have made or changed what this one reads."""
+    """The `python` calls that may have made or changed what this one reads. It sets `reads`."""
     if not step.is_python:
         return []
     others = [other for other in earlier if other.is_python]
-    # To call `plt.plot` or `len` changes nothing that a later call would miss.
-    inert = {name for other in others for name in other.effects.imports} | set(dir(builtins))
-    wanted = step.effects.reads | {ANY_NAME}
+    # To call `plt.plot` or `next` changes nothing in `plt` or `next` that later code would miss.
+    assigned = {name for other in others for name in other.effects.usage.assigned}
+    inert = set(dir(builtins)) - assigned - set(step.by_identifier)
+    inert.update(name for other in others for name in other.effects.imported)
+    touched = {name for other in others for name in other.effects.touched} - inert
+    aliases = [pair for other in others for pair in other.effects.aliases if pair[0] in touched]
+    functions = [
+        (name, other.effects.usage.deferred & touched)
+        for other in others
+        for name in other.effects.usage.assigned & touched
+    ]
+
+    step.reads = set(step.effects.usage.possible)
+    if step.reads & _WHOLE_NAMESPACE:
+        step.reads.update(assigned, step.by_identifier)
     while True:
-        found = [other for other in others if _changes(other, wanted, inert, step)]
-        indirect = {name for other in found for name in other.effects.reads_later}
-        if indirect <= wanted:
+        found = [other for other in others if _changes(other, step, inert)]
+        indirect = {name for other in found for name in other.effects.usage.deferred}
+        # A function that earlier code called may have changed whatever it reads.
+        indirect.update(name for name, used in functions if used & step.reads)
+        indirect.update(new for new, old in aliases if old in step.reads)
+        if indirect <= step.reads:
             return found
-        wanted |= indirect
+        step.reads |= indirect
 
 
-def _changes(other: Step, wanted: set[str], inert: set[str], reader: Step) -> bool:
+def _changes(other: Step, reader: Step, inert: set[str]) -> bool:
     effects = other.effects
-    changed = effects.binds | (effects.touches - inert)
-    return any(other.generation(name) == reader.generation(name) for name in changed & wanted)
+    changed = (effects.usage.assigned | (effects.touched - inert)) & reader.reads
+    is_current = any(other.generation(name) == reader.generation(name) for name in changed)
+    return is_current or effects.has_star_import

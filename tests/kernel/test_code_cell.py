@@ -53,3 +53,35 @@ def test_a_kept_result_that_the_user_changed_is_the_users(kernel, provider):
     kernel.ok("load_1 = load_1.head(2)")
     kernel.ok("%%ask\nSum {{load_1.a}}", "B")
     assert kernel.ok(inserted(kernel)).text == "1\n"
+
+
+ORDERS = """import pandas as pd
+orders = pd.DataFrame({
+    "day": pd.date_range("2026-01-01", periods=90),
+    "城 市": ["北京", "上海", None] * 30,
+    "amount": [1.5, None, 4.0, 2.25, 3.0] * 18,
+})"""
+
+
+def test_an_analysis_gives_the_same_values_in_a_fresh_kernel(kernel, provider, tmp_path):
+    by_month = (
+        'select month(day) as month, "城 市", sum(amount) as total\nfrom orders\ngroup by all'
+    )
+    totals = "select month, sum(total) as total from sql_1 group by all order by 1"
+    plot = "import matplotlib.pyplot as plt\n\nplt.plot(sql_2.month, sql_2.total)\nsql_2.total.tolist()"
+    provider.add(call("sql", query=by_month), "ok")
+    provider.add(call("sql", query=totals), call("python", code=plot), "ok")
+    kernel.ok(ORDERS)
+    kernel.ok("%tools use sql python --no-confirm")
+    kernel.ok("%%ask\nSum {{orders}} by month and city", "A")
+    kernel.ok("%%ask\nPlot the months", "B")
+    expected = kernel.value("orders.groupby(orders.day.dt.month).amount.sum().tolist()")
+    assert kernel.value("current_chat().results['python_1']") == expected
+    code = inserted(kernel)
+
+    with Kernel(tmp_path) as fresh:
+        fresh.ok(ORDERS)
+        ran = fresh.ok(code)
+        assert sum("image/png" in output.get("data", {}) for output in ran.outputs) == 1
+        assert fresh.value("(python_1, sql_2.total.tolist())") == (expected, expected)
+        assert not fresh.value("'plt' in globals()")

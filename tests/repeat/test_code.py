@@ -281,7 +281,7 @@ def test_what_a_model_wrote_stays_text(make, user, seed):
     got = []
 
     def text():
-        pieces = chance.sample(PIECES, 5) + ["\n", "a"]
+        pieces = [*chance.sample(PIECES, 5), "\n", "a"]
         return "".join(chance.choices(pieces, k=chance.randrange(1, 9)))
 
     def note(**given):

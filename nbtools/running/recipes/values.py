@@ -191,7 +191,7 @@ class Values:
         return _call(kind, self.expression(value.value))
 
     def _of_dataclass(self, value: Any, written: object) -> Expression:
-        kind = type(value)
+        kind: Any = type(value)
         if not constructors.keeps_its_input(kind):
             raise NoExpressionError
         fields = {}
@@ -202,7 +202,7 @@ class Values:
         return _call(self._class(kind), **self.fields(fields, written))
 
     def _of_model(self, value: Any, written: object) -> Expression:
-        kind = type(value)
+        kind: Any = type(value)
         if kind.__pydantic_post_init__ or kind.__pydantic_root_model__:
             raise NoExpressionError
         fields = {}
