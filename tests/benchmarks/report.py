@@ -10,7 +10,7 @@ from clients import CLIENTS, PEERS
 
 _PACKAGES = (
     "ipython-nbtools chatlas pydantic-ai-slim openai anthropic httpx pydantic ipython ipykernel "
-    "pandas polars"
+    "pandas polars duckdb"
 )
 # Ten times the job may cost ten times as much, and a fifth more for noise.
 LINEAR = 12

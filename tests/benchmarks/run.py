@@ -40,13 +40,14 @@ def main():
     sys.path.append(str(TESTS))
     import magics
     import magics_scaling
+    import queries
     import scaling
     import versus
     from bench import Bench
     from clients import CLIENTS
     from report import Report
 
-    modules = versus, magics, scaling, magics_scaling
+    modules = versus, magics, scaling, magics_scaling, queries
     workloads = {fn.__name__: fn for module in modules for fn in module.WORKLOADS}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -144,6 +144,14 @@ def test_a_day_is_that_of_the_columns_zone(zone):
         sql("select day(a), day(other) from t", t=table)
 
 
+def test_a_duration_has_days_and_no_months():
+    days = [dt.timedelta(days=45)]
+    for table in frame(days), pl.DataFrame({"a": days}):
+        assert rows("select day(a), date '2024-01-01' + a from t", t=table) == [
+            (45, pd.Timestamp("2024-02-15"))
+        ]
+
+
 def test_an_offset_that_has_no_name_is_not_guessed():
     with pytest.raises(ToolError, match=r"\+330 minutes"):
         sql("select hour(a) from t", t=frame([pd.Timestamp("2024-01-01T00:00+05:30")]))

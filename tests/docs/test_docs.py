@@ -19,6 +19,7 @@ ARGUMENTS = {
     "data": "sales",
     "column": "revenue",
     "item": "bolt",
+    "query": "select 1",
 }
 
 

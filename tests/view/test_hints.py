@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from nbtools.builtin import sql
 from nbtools.testing import call
 from nbtools.view import rows
 
@@ -25,12 +26,12 @@ def test_no_tool_was_offered(make):
 
 @pytest.mark.parametrize(
     ("tools", "stranded"),
-    [([], True), ([weather, column], True), ([typed], False), ([untyped], False)],
+    [([], True), ([weather, column], True), ([typed], False), ([untyped], False), ([sql], False)],
 )
 def test_a_table_that_was_partly_shown(make, tools, stranded):
     (hint,) = rows.footnotes(make("Hi.", tools=tools).ask("?", variables={"销量": BIG}))
     assert "only part of 销量" in hint
-    assert ("%%tools" in hint) == stranded
+    assert ("%%tools" in hint) == ("%tools use sql" in hint) == stranded
 
 
 def test_a_result_that_was_partly_shown(make):

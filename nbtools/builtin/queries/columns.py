@@ -18,6 +18,8 @@ class Carried:
     values: Any
     cast: str = ""
     """The SQL type, if it is not the one that DuckDB would give `values`."""
+    is_duration: bool = False
+    """The values are microseconds. DuckDB would read 30 days of a duration as a month."""
     zone: str = ""
     """The time zone of times that have one."""
     order: Sequence[str] = ()

@@ -162,6 +162,8 @@ def _text_of(value: Any) -> str:
     # A member of an enum is written as its value, which `str` would not do.
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, _KINDS["bool"]):
+        return str(value).lower()
     if isinstance(value, int):
         return str(int(value))
     if isinstance(value, Decimal):

@@ -114,7 +114,8 @@ def _carry_times(series: Any) -> Carried:
     if series.dt.unit != "us":
         series = series.dt.as_unit("us")
     if zone is None:
-        return Carried(series)
+        microseconds = pandas.arrays.IntegerArray(series.array.asi8, series.isna().to_numpy())
+        return Carried(microseconds, is_duration=True)
     return Carried(series.dt.tz_convert("UTC"), zone=zones.name_of(zone))
 
 

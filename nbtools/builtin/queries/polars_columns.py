@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from nbtools.builtin.queries import objects, zones
+from nbtools.builtin.queries import objects
 from nbtools.builtin.queries.columns import Carried, Column, InexactError, Table, enum_of
 from nbtools.builtin.queries.spelling import distinct, label_text
 
@@ -102,4 +102,6 @@ def _carry_times(series: Any, kind: str) -> Carried:
         raise InexactError("nanoseconds, which SQL keeps only in times that have no zone")
     if kind == "Time":
         return Carried(series, "TIME")
-    return Carried(series.dt.cast_time_unit("us"), zone=zones.name_of(zone) if zone else "")
+    if kind == "Duration":
+        return Carried(series.dt.total_microseconds(), is_duration=True)
+    return Carried(series.dt.cast_time_unit("us"), zone=zone or "")

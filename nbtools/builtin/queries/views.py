@@ -13,6 +13,7 @@ from nbtools.util.text import clip
 NOT_CARRIED = "nbtools has not carried this column"
 
 _LISTED_CATEGORIES_CHARACTERS = 500
+_DAY = 86_400_000_000
 
 
 class View:
@@ -50,6 +51,8 @@ class View:
         expression = self._hold(carried.values)
         if carried.cast:
             expression += f"::{carried.cast}"
+        if carried.is_duration:
+            expression = f"to_days({expression} // {_DAY}) + to_microseconds({expression} % {_DAY})"
         if carried.nans is not None:
             expression = f"if({self._hold(carried.nans)}, 'NaN'::DOUBLE, {expression})"
         if carried.zone:

@@ -16,8 +16,6 @@ _HOUR = 3600
 
 def name_of(zone: Any) -> str:
     """The name of a zone of zoneinfo, pytz, dateutil or datetime, as DuckDB knows it if it can."""
-    if isinstance(zone, str):
-        return zone
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     if name:
         return str(name)
