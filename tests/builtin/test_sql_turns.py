@@ -53,6 +53,17 @@ def test_calls_overlap_and_run_under_map_and_ask_async(make, provider):
     assert [(each.value.total[0], each.alone) for each in calls] == [(7, None)] * 7
 
 
+def test_it_does_not_keep_other_tools_from_overlapping(make, tmp_path):
+    def read_file(path: str):
+        with open(path) as file:
+            return file.read()
+
+    (tmp_path / "a").write_text("a")
+    reads = [call("read_file", path=str(tmp_path / "a"))] * 2
+    turn = make(reads, "ok", tools=[sql, read_file]).ask("?")
+    assert [(each.content, each.alone) for each in turn.calls] == [("a", None)] * 2
+
+
 def test_a_runaway_query_times_out(make):
     chat = make(
         ENDLESS, [ENDLESS] * 4, call("sql", query="select 1"), "ok", tools=[sql.flagged(timeout=1)]

@@ -120,6 +120,7 @@ def test_an_index_is_columns():
     assert rows('select 区, y, "v" from t', t=sales.groupby(["区", "y"]).v.sum()) == [("东", 1, 5)]
     assert rows("select v_sum from t", t=sales.groupby("y").agg({"v": ["sum"]})) == [(5,)]
     assert list(sql("from t", t=sales.set_index("v", drop=False))) == ["v_index", "区", "y", "v"]
+    assert rows("from t", t=pd.MultiIndex.from_tuples([(BIG, 1), (None, 2)]))[1] == (None, 2)
     assert rows("select index, value from t", t=pd.Series({"k": 1})) == [("k", 1)]
 
 
@@ -202,6 +203,7 @@ def test_columns_that_are_used_without_being_named():
     assert rows("select sum(#1) from l", l=left) == [(3,)]
     assert rows("select count(*) from (from l union from r)", l=left, r=right) == [(3,)]
     assert rows("pivot l on n using count(*) order by 1", l=left) == [(1, 1), (2, 1)]
+    assert rows("show tables", l=left) == [("l",)]
     assert rows("describe l", l=left)[0][:2] == ("a", "BIGINT")
 
 
@@ -232,6 +234,11 @@ def test_polars_types():
     ]
     with pytest.raises(ToolError, match="nanoseconds"):
         sql("select ns from t", t=table)
+
+
+def test_fields_that_sql_cannot_tell_apart():
+    with pytest.raises(ToolError, match="keys cannot be the names"):
+        sql("select s from t", t=pl.DataFrame({"s": [{"a": 1, "A": 2}]}))
 
 
 def test_pyarrow_is_not_needed():

@@ -69,7 +69,7 @@ class Catalog:
         half = _MOST_LISTED // 2
         names = list(dict.fromkeys([*used, *others[:half], *others[-half:]]))
         if not names:
-            return "There are no tables. Ask the user to mention one, as in {{df}}."
+            return "The user has mentioned no table. They can do so with {{name}}."
         lines = ["Tables and their columns:"]
         room = _LISTING_CHARACTERS
         for name in names:

@@ -1,4 +1,4 @@
-"""A table of any library, as columns that are made ready for DuckDB only when a query needs them."""
+"""A table of any library, as columns that are made ready only when a query needs them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

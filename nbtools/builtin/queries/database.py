@@ -15,6 +15,7 @@ from nbtools.builtin.queries.spelling import literal, quoted
 from nbtools.builtin.queries.views import NOT_CARRIED, View
 from nbtools.errors import ToolError
 from nbtools.running.queries import interruptible
+from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken, current_token
 
 _LOCKED_DOWN: dict[str, Any] = {
@@ -44,8 +45,8 @@ def run(query: str, tables: Mapping[str, Table]) -> Any:
     """The result as a pandas frame. Raises ToolError."""
     token = current_token.get() or CancelToken()
     try:
-        with _a_place(token):
-            return _run_on_fewest_columns(query, tables, token)
+        # A stop must not land in the cleaning up, or a place would be lost for good.
+        return signals.shielded(lambda: _run_on_fewest_columns(query, tables, token), token)
     except duckdb.OutOfMemoryException:
         raise ToolError(
             "The query needs too much memory. Check its joins, and filter or aggregate sooner."
@@ -69,10 +70,7 @@ def _run_on_fewest_columns(query: str, tables: Mapping[str, Table], token: Cance
 
 
 def _run(query: str, tables: Mapping[str, Table], token: CancelToken, every_column: bool) -> Any:
-    with (
-        duckdb.connect(":memory:", config=_LOCKED_DOWN) as connection,
-        _interruptible(connection, token),
-    ):
+    def work() -> Any:
         subquery = statement.as_subquery(connection, query)
         views = [View(name, table, query, every_column) for name, table in tables.items()]
         _set_zone(connection, query, [each for view in views for each in view.zoned])
@@ -80,6 +78,13 @@ def _run(query: str, tables: Mapping[str, Table], token: CancelToken, every_colu
         for view in views:
             view.create(connection)
         return fetching.fetch(connection, subquery)
+
+    with (
+        _a_place(token),
+        duckdb.connect(":memory:", config=_LOCKED_DOWN) as connection,
+        interruptible([connection], token),
+    ):
+        return signals.exposed(work, token)
 
 
 @contextlib.contextmanager
@@ -90,19 +95,6 @@ def _a_place(token: CancelToken) -> Iterator[None]:
         yield
     finally:
         _places.release()
-
-
-@contextlib.contextmanager
-def _interruptible(connection: duckdb.DuckDBPyConnection, token: CancelToken) -> Iterator[None]:
-    """Outside a turn, an Interrupt must end the cell as one, and not as an error of DuckDB's."""
-    try:
-        with interruptible([connection], token):
-            yield
-    except (duckdb.Error, RuntimeError) as error:
-        was_interrupted = token.cancelled or isinstance(error.__cause__, KeyboardInterrupt)
-        if was_interrupted and current_token.get() is None:
-            raise KeyboardInterrupt from None
-        raise
 
 
 def _set_zone(
@@ -131,12 +123,15 @@ def _lock(connection: duckdb.DuckDBPyConnection) -> None:
 def _reason(error: duckdb.Error, query: str) -> str:
     if isinstance(error, duckdb.PermissionException):
         return "A query cannot reach files or the network."
-    # The line's number would count the brackets around the query, and DuckDB's guess at a missing
-    # table is usually one of its own.
-    reason = re.sub(r"\n+LINE \d+: (.*)\n *\^", r"\nIn: \1", str(error))
+    # The line's number would count the brackets around the query, DuckDB's guess at a missing
+    # table is usually one of its own, and its list of a function's forms is long.
+    reason = re.sub(r"\n+LINE \d+: (.*)\n *\^+", r"\nIn: \1", str(error))
     if isinstance(error, duckdb.CatalogException) and "Table with name" in reason:
         reason = re.sub(r"\nDid you mean .*", "", reason)
-    if "`" in query or re.search(r"[\s(,]\[[^\W\d]", query):
+    reason = re.sub(r"\n\tCandidate functions:(\n\t.*)*", "", reason)
+    if "(BOOLEAN)" in reason:
+        reason += '\nCast a boolean to a number, as in avg("paid"::INT).'
+    if re.search(r"[\s(,]\[[^\W\d]", query):
         reason += '\nA name goes in double quotes, as in "unit price".'
     return reason
 

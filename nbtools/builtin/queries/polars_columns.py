@@ -7,10 +7,7 @@ from typing import Any
 
 from nbtools.builtin.queries import objects
 from nbtools.builtin.queries.columns import Carried, Column, InexactError, Table, enum_of
-from nbtools.builtin.queries.spelling import distinct, label_text
-
-# DuckDB misreads these inside a list or a struct, where no cast can reach them.
-_AWKWARD_INSIDE = ("Int128", "Null", "Float16", "Duration(time_unit='ns'", "time_zone='")
+from nbtools.builtin.queries.spelling import distinct, folded, label_text
 
 
 class _Stream:
@@ -77,10 +74,26 @@ def _carry(series: Any) -> Carried:
         return Carried(series.cast(polars.String))
     if kind == "Float16":
         return Carried(series.cast(polars.Float32))
-    if kind == "Object" or any(word in str(dtype) for word in _AWKWARD_INSIDE):
+    if _is_misread(dtype):
+        if "time_unit='ns'" in str(dtype):
+            raise InexactError("nested times in nanoseconds")
         texts, cast = objects.carry(series.to_list())
         return Carried(_texts(texts), cast)
     return Carried(series)
+
+
+def _is_misread(dtype: Any) -> bool:
+    """Inside a list or a struct, no cast can reach a type that DuckDB reads wrongly."""
+    kind = dtype.base_type().__name__
+    if kind in ("List", "Array"):
+        return _is_misread(dtype.inner)
+    if kind == "Struct":
+        names = {folded(field.name) for field in dtype.fields}
+        inner = (field.dtype for field in dtype.fields)
+        return len(names) < len(dtype.fields) or any(map(_is_misread, inner))
+    if kind == "Datetime":
+        return dtype.time_zone is not None
+    return kind in ("Object", "Null", "Int128", "UInt128", "Float16", "Duration")
 
 
 def _carry_integers(series: Any, kind: str) -> Carried:

@@ -7,6 +7,11 @@ from collections.abc import Iterable, Sequence
 from nbtools.tools.names import identifier
 from nbtools.util.text import valid_unicode
 
+_ASKS_FOR_THE_TABLES = re.compile(
+    r"\b(show\s+(all\s+)?tables|information_schema|sqlite_master|duckdb_(columns|views))\b",
+    re.IGNORECASE,
+)
+
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -35,7 +40,9 @@ def is_in(name: str, query: str) -> bool:
 
 
 def tables_in(query: str, known_names: Iterable[str]) -> list[str]:
-    """Those of the known names that a query may use. Of `df` and `DF`, it uses the one it spells."""
+    """The known names that a query may use. Of `df` and `DF`, it uses the one it spells."""
+    if _ASKS_FOR_THE_TABLES.search(query):
+        return list(known_names)
     found = [name for name in known_names if is_in(identifier(name), query)]
     exact = [name for name in found if re.search(pattern(identifier(name)), query)]
     taken = {folded(identifier(name)) for name in exact}

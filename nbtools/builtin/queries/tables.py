@@ -29,13 +29,19 @@ def _as_pandas(value: Any) -> Any:
         return value
     if is_instance(value, "pyarrow", "Table", "RecordBatch"):
         return value.to_pandas(types_mapper=pandas.ArrowDtype)
-    if isinstance(value, pandas.Index) or (type(value) is numpy.ndarray and value.ndim == 1):
-        return pandas.DataFrame(value) if value.dtype.kind == "V" else pandas.Series(value)
+    if isinstance(value, pandas.MultiIndex):
+        return pandas.DataFrame(index=value)
+    if isinstance(value, pandas.Index) or _is_a_plain_vector(value):
+        return pandas.Series(value, copy=False)
     if isinstance(value, list | tuple):
         return _from_rows(value)
     if isinstance(value, Mapping) and _are_columns(list(value.values())):
         return _from_columns(value)
     return None
+
+
+def _is_a_plain_vector(value: Any) -> bool:
+    return type(value) is numpy.ndarray and value.ndim == 1 and value.dtype.kind in "biufmMOU"
 
 
 def _are_columns(values: list[Any]) -> bool:

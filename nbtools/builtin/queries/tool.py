@@ -16,6 +16,7 @@ Run one DuckDB SELECT on the user's tables and get the exact result. You were sh
 of a large table, so use this for every count, sum, average, rate or ranking. Write the table's \
 name after FROM. Put a column's name in double quotes, and a text value in single quotes: \
 SELECT "a", avg("b c") AS mean FROM t WHERE "d" = 'x' GROUP BY "a" ORDER BY mean DESC. \
+For the share of rows that meet a condition, use avg((condition)::INT). \
 Each result is a table too, under the name that it comes with."""
 
 

@@ -17,12 +17,13 @@ _DAY = 86_400_000_000
 
 
 class View:
-    """Gives carried values their names and types. A column that has none fails only if it is read."""
+    """Gives carried values their names and types. A column with none fails only if it is read."""
 
     def __init__(self, name: str, table: Table, query: str, every_column: bool) -> None:
         self.zoned: list[tuple[str, str]] = []
         """The name and the zone of each column that has one."""
         self._name = name
+        self._scanned = f"values of {name}"
         self._table = table
         self._query = query
         self._values: dict[str, Any] = {}
@@ -34,11 +35,10 @@ class View:
                 self._expressions[column.name] = _failing(NOT_CARRIED)
 
     def create(self, connection: duckdb.DuckDBPyConnection) -> None:
-        scanned = f"values of {self._name}"
-        connection.register(scanned, self._table.assemble(self._values))
+        connection.register(self._scanned, self._table.assemble(self._values))
         listed = ", ".join(f"{sql} AS {quoted(name)}" for name, sql in self._expressions.items())
         connection.execute(
-            f"CREATE TEMP VIEW {quoted(self._name)} AS SELECT {listed} FROM {quoted(scanned)}"
+            f"CREATE VIEW {quoted(self._name)} AS SELECT {listed} FROM {quoted(self._scanned)}"
         )
 
     def _add(self, column: Column) -> None:
@@ -75,7 +75,7 @@ class View:
     def _hold(self, values: Any) -> str:
         key = f"_{len(self._values)}"
         self._values[key] = values
-        return f"{quoted(f'values of {self._name}')}.{key}"
+        return f"{quoted(self._scanned)}.{key}"
 
     def _refuse_comparison_as_text(self, name: str, carried: Carried) -> None:
         """DuckDB sorts categories in their order, but compares one with a text alphabetically."""

@@ -69,7 +69,8 @@ class Overlap:
     def __init__(self, tools: Iterable[Tool], named: Iterable[object] = ()) -> None:
         """`named` are the user's objects that a call may take by name."""
         # A server shares nothing with us but files, and may overlap only if it just reads.
-        self._tools = [tool for tool in tools if not tool.remote]
+        # `sql` writes nothing, though the analysis could not tell that from its code.
+        self._tools = [tool for tool in tools if not tool.remote and tool.builtin != "sql"]
         self._named = named
         self.gate = Gate()
         self._lock = threading.Lock()
