@@ -37,6 +37,11 @@ class Tool:
     Make one with `tool`, or with `Tool.from_schema` if you already have its definition.
     """
 
+    like_a_cell = False
+    """The model gets its output and its traceback too, and not only its value or its error."""
+    review: Callable[[Any, Json], Review] | None = None
+    """Looks at a call's scope and arguments before approval. A ValueError makes it invalid."""
+
     def __init__(self, fn: Function, name: str, signature: Signature) -> None:
         self.fn = fn
         self.name = name
@@ -61,10 +66,6 @@ class Tool:
         """Each value that it returns gets a name, and not only one that its text cannot convey."""
         self.remark: Callable[[str, object], str] | None = None
         """Given a mention's name and value, what the model must know to use it with this tool."""
-        self.like_a_cell = False
-        """The model gets its output and its traceback too, and not only its value or its error."""
-        self.review: Callable[[Any, Json], Review] | None = None
-        """Looks at a call's scope and arguments before approval. A ValueError makes it invalid."""
         self.secrets: tuple[str, ...] = ()
         """Values to hide in this tool's results, however short they are."""
 

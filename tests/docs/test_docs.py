@@ -20,6 +20,7 @@ ARGUMENTS = {
     "column": "revenue",
     "item": "bolt",
     "query": "select 1",
+    "code": "1 + 1",
 }
 
 

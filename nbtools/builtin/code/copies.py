@@ -21,6 +21,7 @@ from nbtools.util.imports import is_instance
 
 _MAPPINGS = (dict, collections.defaultdict, collections.OrderedDict, collections.Counter)
 _SEQUENCES = (list, collections.deque)
+_COMMONEST = frozenset((str, int, float, bool, type(None)))
 _UNCHANGING = (
     *(str, bytes, int, float, complex, type(None), range, enum.Enum, re.Pattern, uuid.UUID),
     *(datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo),
@@ -38,7 +39,9 @@ _UNCHANGING_IN_LIBRARIES = {
 class Copier:
     """Copies values. An object that several of them hold is copied once, and they share that."""
 
-    def __init__(self) -> None:
+    def __init__(self, eager: bool = False) -> None:
+        """`eager` copies a pandas object's data at once, and not when it is first written to."""
+        self._eager = eager
         # Each original is kept beside its copy, so that its id is not used again.
         self._copies: dict[int, tuple[object, object]] = {}
         self._unfilled: list[Any] = []
@@ -65,7 +68,7 @@ class Copier:
     def _new_shell(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._shell, value))
-        shell = _shallow(value)
+        shell = _shallow(value, self._eager)
         self._unfilled.append(shell)
         return shell
 
@@ -139,6 +142,8 @@ def _object_columns(table: Any) -> Iterator[tuple[int, Any]]:
 
 def _may_change(items: Collection[object]) -> bool:
     """One item of each type is looked at, so a million numbers or words take no Python loop."""
+    if _COMMONEST.issuperset(map(type, items)):
+        return False
     one_of_each = dict(zip(map(type, items), items, strict=True))
     return not all(map(_never_changes, one_of_each.values()))
 
@@ -146,6 +151,8 @@ def _may_change(items: Collection[object]) -> bool:
 def _never_changes(value: object) -> bool:
     if isinstance(value, (*_UNCHANGING, frozenset)):
         return True
+    if type(value) in (dict, list, tuple):
+        return False
     libraries = _UNCHANGING_IN_LIBRARIES.items()
     return any(is_instance(value, module, *names) for module, names in libraries)
 
@@ -164,9 +171,9 @@ def _is_copied(value: object) -> bool:
     )
 
 
-def _shallow(value: Any) -> Any:
+def _shallow(value: Any, eager: bool) -> Any:
     if is_instance(value, "pandas", "DataFrame", "Series"):
-        return value.copy(deep=not _pandas_copies_on_write())
+        return value.copy(deep=eager or not _pandas_copies_on_write())
     if is_instance(value, "polars", "DataFrame", "Series"):
         return value.clone()
     if is_instance(value, "pandas", "Categorical"):

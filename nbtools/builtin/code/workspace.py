@@ -1,10 +1,12 @@
 """Run a model's code outside any turn, as the cell that `turn.code()` writes does."""
 
+import builtins
 from typing import Any
 
 from nbtools.builtin.code import execution
 from nbtools.builtin.code.copies import Copier
 from nbtools.builtin.code.source import Program, program_of
+from nbtools.builtin.code.usage import usage_of
 from nbtools.errors import ConfigError
 from nbtools.results import describe, images
 
@@ -29,6 +31,13 @@ class Workspace:
         except ValueError as error:
             raise ConfigError(str(error)) from None
         self._namespace.update(Copier().copy(variables) | execution.fixtures())
+        usage = usage_of(program)
+        if usage.writes_to_arrays:
+            copier = Copier(eager=True)
+            for name in usage.possible & self._namespace.keys():
+                copier.copy(self._namespace[name])
+            for name, value in self._namespace.items():
+                self._namespace[name] = copier.copy_made_of(value)
         earlier = images.open_figures()
         try:
             return Copier().copy(describe.drained(self._value_of(program)))
@@ -51,11 +60,11 @@ class Workspace:
 
     def _finish_figures(self, earlier: list[Any]) -> None:
         """Show and close each new figure as a call does, or the next run would draw over it."""
-        display = self._namespace["__builtins__"]["display"]
+        display = getattr(builtins, "display", None)
         for figure in images.open_figures():
             if figure in earlier:
                 continue
-            # Outside IPython, `display` only prints, and there is nowhere to draw.
-            if figure.axes and display is not print:
+            # Outside IPython, there is no `display`, and nowhere to draw.
+            if figure.axes and display:
                 display(figure)
             images.close(figure)
