@@ -13,12 +13,12 @@ from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
 from nbtools.record import CHOICES, Setup, Variable
 from nbtools.record.events import Listener
-from nbtools.results import describe, functions
+from nbtools.results import databases, describe, functions
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
-from nbtools.tools.names import ResultCounts, cut_note, spelled
+from nbtools.tools.names import ResultCounts, cut_note, identifier, spelled
 from nbtools.tools.tool import Tool, answer_tool, reader_among
 from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
 
@@ -109,7 +109,6 @@ def make_plan(
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     max_result = settings.max_result or _usual_max_result(model)
-    reader = reader_among(tools)
     return Plan(
         model=model,
         settings=settings,
@@ -117,7 +116,7 @@ def make_plan(
         tools=offered,
         choice=choice,
         objects=objects,
-        variables=[_variable(name, value, max_result, reader) for name, value in objects.items()],
+        variables=[_variable(name, value, max_result, tools) for name, value in objects.items()],
         followed=options.followed,
         max_result=max_result,
         user=user,
@@ -176,8 +175,10 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
     return answer
 
 
-def _variable(name: str, value: object, limit: int, reader: str) -> Variable:
+def _variable(name: str, value: object, limit: int, tools: Sequence[Tool]) -> Variable:
     try:
+        remarks = _remarks(str(name), value, tools)
+        value = databases.as_schema(value, limit)
         described = describe.describe(functions.as_source(value), limit)
     except Exception as error:
         reason = one_line(f"{type(error).__name__}: {error}")
@@ -188,7 +189,15 @@ def _variable(name: str, value: object, limit: int, reader: str) -> Variable:
     shown_name = spelled(str(name), value)
     text = f"{shown_name}: {described.text}"
     if described.cut:
-        text += cut_note(str(name), value, reader)
+        text += cut_note(str(name), value, reader_among(tools))
     if described.figures or described.images:
         text += "\n[To see the picture, have a tool return it.]"
-    return Variable(str(name), text, described.cut)
+    return Variable(str(name), "\n".join([text, *remarks]), described.cut)
+
+
+def _remarks(name: str, value: object, tools: Sequence[Tool]) -> list[str]:
+    """How the offered tools know a mentioned value."""
+    remarks = [tool.remark(name, value) for tool in tools if tool.remark]
+    if identifier(name) != name and any(tool.builtin == "python" for tool in tools):
+        remarks.append(f"[In python, this is the variable {identifier(name)}.]")
+    return list(filter(None, remarks))

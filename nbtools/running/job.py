@@ -16,8 +16,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
-from nbtools.record import Alone, Call, call_results
+from nbtools.record import Alone, Call, Json, call_results
 from nbtools.record.call_results import CallResult
+from nbtools.record.recipe import Recipe
 from nbtools.record.recorder import Recorder
 from nbtools.results import describe, images, iterators
 from nbtools.running import capture, cell_outcome, outcome, overlap, queries
@@ -46,6 +47,8 @@ class ValidCall:
     alone: Alone | None
     max_result: int
     names: Names
+    notes: Json
+    """The fields of its `Recipe`, to which the job adds what the function returned."""
 
 
 class Job:
@@ -62,6 +65,7 @@ class Job:
         """The tool returned an iterator, and its value is only the start of that."""
         self.tool = valid.tool
         self._bound = valid.bound
+        self._notes = valid.notes
         self._alone = valid.alone
         self._work = functools.partial(valid.tool.fn, *valid.bound.args, **valid.bound.kwargs)
         self._recorder = recorder
@@ -87,7 +91,8 @@ class Job:
                 self._timeout.close()
         if self._token.cancelled and self.call.status == "pending":
             return  # It never began, which the end of the turn will say.
-        self._recorder.call_ended(self.call, result, self.tool.secrets)
+        recipe = Recipe(**self._notes) if result.status in ("ok", "error") else None
+        self._recorder.call_ended(self.call, result, self.tool.secrets, recipe)
 
     # The steps
 
@@ -105,7 +110,7 @@ class Job:
     def _finish(self, returned: Any) -> Outcome:
         """Await what the tool returned, if it must be, and describe it on the call's thread."""
         value = returned
-        if _is_async(returned):
+        if is_async(returned):
             value = self._on_event_loop(lambda: returned)
         return self._on_thread(lambda: self._describe(value))
 
@@ -125,13 +130,16 @@ class Job:
     def _call_and_describe(self) -> Any:
         """Returns an Outcome, or something that has yet to be awaited."""
         value = self._work()
-        if _is_async(value):
+        if is_async(value):
             return value
         return self._describe(value)
 
-    def _describe(self, value: Any) -> Outcome:
-        value = describe.drained(value)
+    def _describe(self, returned: Any) -> Outcome:
+        value = describe.drained(returned)
         self.unfinished = isinstance(value, iterators.Unfinished)
+        self._notes.update(drained=value is not returned, has_value=value is not None)
+        if self.unfinished:
+            self._notes["items_read"] = len(value.items)
         of_value = cell_outcome.of_value if self.tool.like_a_cell else outcome.of_value
         done = of_value(value, self._new_figures(), self._sink, self._max_result)
         self._close_figures()
@@ -157,7 +165,7 @@ class Job:
 
         async def in_place() -> Any:
             with self._as_current():
-                return await _resolved(begin())
+                return await resolved(begin(), self._notes)
 
         try:
             return OnEventLoop(self._caller.loop, self._token).run(in_place)
@@ -244,14 +252,16 @@ class Job:
         return result
 
 
-def _is_async(value: object) -> bool:
+def is_async(value: object) -> bool:
     return inspect.isawaitable(value) or isinstance(value, AsyncIterator)
 
 
-async def _resolved(pending: Any) -> Any:
+async def resolved(pending: Any, notes: Json) -> Any:
     """The value of an awaitable, or the items of an async iterator."""
     while inspect.isawaitable(pending):
+        notes["awaited"] = True
         pending = await pending
     if not isinstance(pending, AsyncIterator):
         return pending
+    notes["streamed"] = True
     return iterators.as_value(await reading.read_async(pending))

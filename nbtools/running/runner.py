@@ -22,6 +22,7 @@ from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
 from nbtools.running.outcome import Outcome
 from nbtools.running.overlap import Overlap, Seat
+from nbtools.running.recipes.notes import Notes
 from nbtools.running.scope import Scope
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
@@ -89,6 +90,7 @@ class Runner:
         self._token = CancelToken(caller.token)
         self._overlapping = _Overlapping()
         self._seat = Seat(equipment.overlap, self._token)
+        self._notes = Notes(names)
         self._repeats: Counter[int] = Counter()
         self._allowed: set[Tool] = set()
         """The tools that the user has allowed for the rest of the turn."""
@@ -160,7 +162,8 @@ class Runner:
         if tool.confirm and not self._is_approved(call, tool, bound, review):
             return None
         self._names.hand_over()
-        return ValidCall(call, tool, bound, alone, self._max_result(tool), self._names)
+        notes = self._notes.before(call, tool, bound)
+        return ValidCall(call, tool, bound, alone, self._max_result(tool), self._names, notes)
 
     def _max_result(self, tool: Tool) -> int:
         return tool.max_result or self._equipment.max_result

@@ -19,6 +19,7 @@ ARGUMENTS = {
     "data": "sales",
     "column": "revenue",
     "item": "bolt",
+    "query": "select 1",
     "code": "1 + 1",
 }
 
