@@ -252,7 +252,7 @@ def test_a_recording_made_across_a_restart(notebook, provider):
 
 def test_a_variable_that_was_rebound_by_a_cell_since_deleted(notebook, provider):
     notebook.namespace["ids"] = [1, 2]
-    mention = {"variables": dict(notebook.namespace), "followed": frozenset(["ids"])}
+    mention = {"variables": dict(notebook.namespace), "followed": dict(notebook.namespace)}
     provider.add("Seen.", call("total", rows="ids"), "Mention it again.")
     notebook.ask("first", **mention)
     notebook.namespace["ids"] = [3]
