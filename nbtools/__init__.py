@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from nbtools.record import Turn as Turn
     from nbtools.record import Usage as Usage
     from nbtools.results.describe import formatter as formatter
+    from nbtools.results.files import File as File
     from nbtools.tools.tool import Tool as Tool
     from nbtools.tools.tool import tool as tool
 
@@ -42,6 +43,7 @@ _EXPORTS = {
     "notebook.session": "current_chat",
     "record": "Call Round Turn Usage",
     "results.describe": "formatter",
+    "results.files": "File",
     "tools.tool": "Tool tool",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

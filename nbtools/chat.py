@@ -16,6 +16,7 @@ from nbtools.models.model import Model
 from nbtools.models.route import Route
 from nbtools.protocols import history
 from nbtools.record import Json, Turn, Usage
+from nbtools.results.files import Attach
 from nbtools.running.approval import Approve
 from nbtools.running.caller import run_async, run_blocking
 from nbtools.settings import Settings
@@ -189,6 +190,7 @@ class Chat:
         max_rounds: int | None = None,
         schema: Any = None,
         variables: Mapping[str, object] | None = None,
+        attach: Attach | None = None,
     ) -> Turn:
         """Run one turn.
 
@@ -196,9 +198,10 @@ class Chat:
 
         `choice` is auto, none, required or a tool's name. `max_rounds` is the chat's own, 10,
         unless given. With `schema`, `turn.value` is an instance of that class. The model sees a
-        summary of each of `variables`, and tools can take them by name.
+        summary of each of `variables`, and tools can take them by name. `attach` holds the paths
+        of images, PDFs and text files to send with the question.
         """
-        plan = self.plan(Options(choice, max_rounds, schema, variables))
+        plan = self.plan(Options(choice, max_rounds, schema, variables, attach=attach))
         return run_blocking(self.question(plan, prompt))
 
     async def ask_async(
@@ -208,6 +211,7 @@ class Chat:
         max_rounds: int | None = None,
         schema: Any = None,
         variables: Mapping[str, object] | None = None,
+        attach: Attach | None = None,
     ) -> Turn:
         """Run one turn as `ask` does, with async tools on the caller's event loop.
 
@@ -215,7 +219,7 @@ class Chat:
 
         Cancelling it interrupts the turn.
         """
-        plan = self.plan(Options(choice, max_rounds, schema, variables))
+        plan = self.plan(Options(choice, max_rounds, schema, variables, attach=attach))
         return await run_async(self.question(plan, prompt))
 
     def map(

@@ -37,7 +37,8 @@ class Batch(list[Turn]):
         # Re-running a cell makes new functions of the same code, and editing one makes new code.
         code = [getattr(tool.fn, "__code__", None) for tool in plan.tools]
         rounds = plan.settings.max_rounds
-        self._recipe: object = (destination, plan.setup, code, plan.choice, rounds, plan.variables)
+        shown = (plan.variables, plan.attachments)
+        self._recipe: object = (destination, plan.setup, code, plan.choice, rounds, shown)
 
     @property
     def usage(self) -> Usage:

@@ -11,16 +11,16 @@ from nbtools.models import credentials, redaction
 from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
-from nbtools.record import CHOICES, Setup, Variable
+from nbtools.record import CHOICES, Attachment, Setup, Variable
 from nbtools.record.events import Listener
-from nbtools.results import describe, functions
+from nbtools.results import describe, files, functions, images
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
 from nbtools.tools.names import ResultCounts, spelled
 from nbtools.tools.tool import Tool, answer_tool
-from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
+from nbtools.util.text import count, fingerprint, normalize, one_line, suggest, valid_unicode
 
 # Where a context is small, one result may fill about a quarter of it. Digits and Chinese take
 # far more tokens than English does, so a character is reckoned as half a token.
@@ -50,6 +50,8 @@ class Options:
     variables: Mapping[str, object] | None = None
     followed: Mapping[str, object] = dataclasses.field(default_factory=dict)
     """As in `LiveTurn.followed`."""
+    attach: object = None
+    """A path or a `File`, or several."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +66,8 @@ class Plan:
     objects: Mapping[str, object]
     variables: Sequence[Variable]
     """What the model is told of `objects`."""
+    attachments: Sequence[Attachment]
+    """The pictures among `objects`, and then the attached files."""
     followed: Mapping[str, object]
     max_result: int
     """The characters that the model gets of a variable, or of a tool with no limit of its own."""
@@ -109,6 +113,8 @@ def make_plan(
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     max_result = settings.max_result or _usual_max_result(model)
+    mentioned = [_variable(name, value, max_result) for name, value in objects.items()]
+    pictures = [picture for _, shown in mentioned for picture in shown]
     return Plan(
         model=model,
         settings=settings,
@@ -116,7 +122,8 @@ def make_plan(
         tools=offered,
         choice=choice,
         objects=objects,
-        variables=[_variable(name, value, max_result) for name, value in objects.items()],
+        variables=[variable for variable, _ in mentioned],
+        attachments=[*pictures, *files.attachments(options.attach)],
         followed=options.followed,
         max_result=max_result,
         user=user,
@@ -175,9 +182,12 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
     return answer
 
 
-def _variable(name: str, value: object, limit: int) -> Variable:
+def _variable(name: str, value: object, limit: int) -> tuple[Variable, list[Attachment]]:
+    """What the model is told of a variable, and the pictures and files in it."""
     try:
         described = describe.describe(functions.as_source(value), limit)
+        drawn = map(images.from_figure, described.figures[: images.MOST_IMAGES])
+        pictures = [*described.images, *filter(None, drawn)][: images.MOST_IMAGES]
     except Exception as error:
         reason = one_line(f"{type(error).__name__}: {error}")
         raise ConfigError(
@@ -188,6 +198,8 @@ def _variable(name: str, value: object, limit: int) -> Variable:
     text = f"{shown_name}: {described.text}"
     if described.cut:
         text += f"\n[A tool can take the whole of this by its name, {shown_name}.]"
-    if described.figures or described.images:
-        text += "\n[To see the picture, have a tool return it.]"
-    return Variable(str(name), text, described.cut)
+    unsent = len(described.images) + len(described.figures) - len(pictures)
+    if unsent:
+        text += f"\n[{count(unsent, 'more image')} not sent]"
+    named = [dataclasses.replace(image, name=image.name or str(name)) for image in pictures]
+    return Variable(str(name), text, described.cut or unsent > 0), [*named, *described.documents]

@@ -34,7 +34,7 @@ class TurnRun:
             raise ConfigError("The question is empty.")
         seen = [turn for turn in history if turn.digest]
         asked = Turn(
-            FrozenList([Text(question), *plan.variables]),
+            FrozenList([Text(question), *plan.variables, *plan.attachments]),
             plan.setup,
             chat=chat,
             parent=seen[-1].id if seen else None,

@@ -7,6 +7,7 @@ from nbtools import keys
 from nbtools.models import redaction
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context
+from nbtools.protocols.attachments import Place
 from nbtools.protocols.base import Quirks
 from nbtools.protocols.history import Target, Transcript
 from nbtools.record import Round
@@ -58,10 +59,12 @@ class BodyWriter:
         """Have the next body encode the history again."""
         self._hidden_keys = None
 
-    def write(self, choice: str, quirks: Quirks, spoiled: Container[Round]) -> Written:
+    def write(
+        self, choice: str, quirks: Quirks, spoiled: Container[Round], left_out: frozenset[Place]
+    ) -> Written:
         """The body for the latest round. The reasoning of `spoiled` rounds is left out."""
         round = self._turns[-1].rounds[-1]
-        transcript = self._transcript_for(quirks, spoiled)
+        transcript = self._transcript_for(quirks, spoiled, left_out)
         transcript.follow(self._turns, until=round)
         # Until it has been followed a transcript leads to any turn, and another row could take it.
         self._transcript = transcript
@@ -74,11 +77,13 @@ class BodyWriter:
             transcript.prefix(tail),
         )
 
-    def _transcript_for(self, quirks: Quirks, spoiled: Container[Round]) -> Transcript:
+    def _transcript_for(
+        self, quirks: Quirks, spoiled: Container[Round], left_out: frozenset[Place]
+    ) -> Transcript:
         protocol = self._endpoint.protocol
         setup = self._turns[-1].setup
         tools = setup.tools if protocol.binds_reasoning else ()
-        target = Target(protocol, self._endpoint.origin, quirks, setup.system, tools)
+        target = Target(protocol, self._endpoint.origin, quirks, setup.system, tools, left_out)
         known = keys.known()
         old = self._transcript
         if (

@@ -3,8 +3,9 @@
 import dataclasses
 import difflib
 import json
+from collections.abc import Sequence
 
-from nbtools.record import Round, Setup, Turn
+from nbtools.record import Attachment, Round, Setup, Turn
 from nbtools.util.text import clip
 
 _DIFF_CHARACTERS = 1500
@@ -13,7 +14,9 @@ _DIFF_CHARACTERS = 1500
 def opens_differently(saved: Turn, turn: Turn) -> bool:
     """Whether the first requests differ in their history, question, tools or settings."""
     was = (saved.history_digest, saved.prompt, _ordered(saved.setup))
-    return was != (turn.history_digest, turn.prompt, _ordered(turn.setup))
+    if was != (turn.history_digest, turn.prompt, _ordered(turn.setup)):
+        return True
+    return bool(_of_attachments(saved.attachments, turn.attachments))
 
 
 def of_round(saved: Turn, turn: Turn, index: int) -> str:
@@ -32,9 +35,23 @@ def of_round(saved: Turn, turn: Turn, index: int) -> str:
 def _of_opening(saved: Turn, turn: Turn) -> str:
     if saved.prompt != turn.prompt:
         return _changed("the question", saved.prompt, turn.prompt)
+    difference = _of_attachments(saved.attachments, turn.attachments)
+    if difference:
+        return difference
     if _ordered(saved.setup) != _ordered(turn.setup):
         return _changed("the tools or settings", _spelled(saved.setup), _spelled(turn.setup))
     return "the turns before this one are not those that the saved reply followed"
+
+
+def _of_attachments(old: Sequence[Attachment], new: Sequence[Attachment]) -> str:
+    old_names = "\n".join(part.name for part in old)
+    new_names = "\n".join(part.name for part in new)
+    if old_names != new_names or len(old) != len(new):
+        return _changed("the attachments", old_names, new_names)
+    for was, now in zip(old, new, strict=True):
+        if was.content != now.content:
+            return f"the attachment {now.name} changed"
+    return ""
 
 
 def of_results(saved: Turn, turn: Turn, index: int) -> str:
@@ -45,9 +62,12 @@ def of_results(saved: Turn, turn: Turn, index: int) -> str:
         if (old.content, old.status == "ok") != (new.content, new.status == "ok"):
             return _changed(f"the result of {new.name}", old.content, new.content)
         # A model that refuses images was told only that there were some.
-        same_images = len(old.images) == len(new.images) if blind else old.images == new.images
-        if not same_images:
+        if len(old.images) != len(new.images) or (
+            not blind and _of_attachments(old.images, new.images)
+        ):
             return f"the image from {new.name} changed"
+        if _of_attachments(old.documents, new.documents):
+            return f"the PDF from {new.name} changed"
     return ""
 
 

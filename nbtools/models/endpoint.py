@@ -117,6 +117,9 @@ def _at_url(
             usual = protocols.named(provider.protocol)
     base_path, spelled = _split_path(url.path.rstrip("/"), provider)
     protocol = chosen or spelled or usual
+    if provider is PROVIDERS["azure"] and protocol.name != "chat":
+        # It is only Azure's Chat Completions that has no part for a file.
+        quirks -= {"no_pdfs"}
     whole = url._replace(path=base_path + protocol.path, fragment="").geturl()
     return Endpoint(model, whole, protocol, provider, quirks)
 

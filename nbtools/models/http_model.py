@@ -3,11 +3,12 @@
 After a failed attempt, the first of these that applies is done, and the request goes again:
 
 1. The server wants a key, and the user types one.
-2. The server names something in the request that `remedies` can leave out. That becomes a quirk
+2. The server refuses an image or a PDF, and `allowance` has words go in its place.
+3. The server names something in the request that `remedies` can leave out. That becomes a quirk
    of this endpoint for the rest of the chat.
-3. The server refuses earlier reasoning, which is then left out.
-4. The server refuses a forced choice, so the model is told in words to call.
-5. The failure may pass, and retries are left.
+4. The server refuses earlier reasoning, which is then left out.
+5. The server refuses a forced choice, so the model is told in words to call.
+6. The failure may pass, and retries are left.
 """
 
 from __future__ import annotations
@@ -16,12 +17,13 @@ import contextlib
 import random
 import threading
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from nbtools import keys
 from nbtools.errors import AuthError, RequestError
 from nbtools.models import advice, credentials, redaction, remedies
+from nbtools.models.allowance import Allowance, Selection
 from nbtools.models.bodies import BodyWriter
 from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
@@ -64,6 +66,7 @@ class HttpModel(Model):
         self.quirks = endpoint.quirks
         self.spoiled: weakref.WeakSet[Round] = weakref.WeakSet()
         """Rounds whose reasoning the server would not take back."""
+        self.allowance = Allowance()
         self.pool: Pool | None = None
         """Holding it keeps its connections open."""
         self._writers: weakref.WeakKeyDictionary[Context, BodyWriter] = weakref.WeakKeyDictionary()
@@ -134,6 +137,8 @@ class _Request:
         """The choice as it is sent, which is auto once the server has refused to force."""
         self._tried: set[Quirk] = set()
         self._failures = 0
+        turns = [*context.history, context.recorder.turn]
+        self._selection = Selection(model.allowance, turns, model.endpoint.origin)
 
     def send(self) -> Reply:
         self._announce(self._model.endpoint.model)
@@ -143,8 +148,14 @@ class _Request:
             address = self._model.address(self._context)
             outcome = self._attempt(address)
             if isinstance(outcome, Reply):
-                return outcome
+                return self._with_notes(outcome)
             self._recover(outcome, address)
+
+    def _with_notes(self, reply: Reply) -> Reply:
+        notes = self._selection.accepted(self._round)
+        if not notes:
+            return reply
+        return replace(reply, notes=[*notes, *reply.notes])
 
     def _announce(self, model: str) -> None:
         endpoint = self._model.endpoint
@@ -164,7 +175,8 @@ class _Request:
         quirks = model.quirks
         headers = model.credentials.headers_for(model.endpoint, address.key)
         secrets = self._secrets(address)
-        body = self._writer.write(self._choice, quirks, model.spoiled)
+        left_out = self._selection.left_out(quirks)
+        body = self._writer.write(self._choice, quirks, model.spoiled, left_out)
         exchange = Exchange(
             redaction.url(address.url, secrets),
             redaction.request_headers(headers, address.key),
@@ -172,7 +184,8 @@ class _Request:
             body.shown,
         )
         draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
-        self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks)
+        unsent = self._selection.unsent(self._round)
+        self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
 
         model.pool = connections.pool_for(address.url)
         post = transport.Post(
@@ -242,6 +255,9 @@ class _Request:
             return self._find_a_key(address)
         if remedies.blames_choice(error):
             return ""
+        change = self._leave_out_files(error)
+        if change:
+            return change
         exchange = self._round.live.exchange
         assert exchange is not None
         sent = exchange.body.joined()
@@ -255,6 +271,15 @@ class _Request:
             self._writer.start_over()
             return "earlier reasoning is left out"
         return ""
+
+    def _leave_out_files(self, error: RequestError) -> str:
+        quirk = self._selection.missing_ability(error)
+        if quirk is None:
+            return self._selection.narrow(error)
+        self._model.quirks |= {quirk}
+        if quirk == "no_pdfs":
+            return "the endpoint takes no PDFs, so it gets their text"
+        return "the model takes no images, so it gets a note for each"
 
     def _find_a_key(self, address: Address) -> str:
         model = self._model

@@ -34,8 +34,6 @@ class Remedy:
 
 
 _REMEDIES = [
-    Remedy(r"(?<![a-z])(image|vision|multi-?modal)", r'"type":"(image|image_url|input_image)"',
-           "no_images", "the model takes no images, so it gets a note for each"),
     Remedy(r"stream_options|include_usage", '"stream_options"', "no_stream_options",
            "stream_options is left out"),
     Remedy(r"cache_control", '"cache_control"', "no_cache_control", "caching is off"),
@@ -78,7 +76,7 @@ def words(error: RequestError) -> str:
 
 
 def remedy_for(error: RequestError, body: bytes, protocol: str, tried: set[Quirk]) -> Remedy | None:
-    if not _is_about_the_request(error):
+    if not is_about_the_request(error):
         return None
     for remedy in _REMEDIES:
         if remedy.quirk not in tried and remedy.fits(error, body, protocol):
@@ -86,7 +84,7 @@ def remedy_for(error: RequestError, body: bytes, protocol: str, tried: set[Quirk
     return None
 
 
-def _is_about_the_request(error: RequestError) -> bool:
+def is_about_the_request(error: RequestError) -> bool:
     """A rate limit may well mention images or max_tokens, so the words alone do not tell."""
     if isinstance(error, QuotaError | ContextError):
         return False

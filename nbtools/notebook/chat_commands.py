@@ -7,7 +7,7 @@ from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.loop.plan import Options
 from nbtools.loop.results import Results
-from nbtools.notebook import cells, history_commands, lines, mentions
+from nbtools.notebook import attached, cells, history_commands, lines, mentions
 from nbtools.notebook.session import AskCell, Session
 from nbtools.record import Turn
 from nbtools.toolbox.variables import look_up
@@ -138,8 +138,9 @@ def ask(magics: Any, session: Session, line: str, body: str) -> None:
     expanded = mentions.expand(typed, namespace, Results(session.tracker.history))
     tools = _chosen_tools(session.chat, options.tools)
     schema = look_up(namespace, options.schema) if options.schema else None
+    files = attached.paths(options.attach or (), namespace)
     asked = Options(
-        options.choice, options.max_rounds, schema, expanded.variables, expanded.followed
+        options.choice, options.max_rounds, schema, expanded.variables, expanded.followed, files
     )
     cell = AskCell(expanded.question, asked, options.model, tools, options.keep)
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from nbtools.errors import ConfigError
+from nbtools.notebook import attached
 from nbtools.util.text import normalize, suggest
 from nbtools.util.words import located_words, split_names, split_typed
 
@@ -116,6 +117,7 @@ def ask_parser() -> Parser:
     )
     parser.flag("--model")
     parser.flag("--tools", nargs="+")
+    parser.flag("--attach", nargs="+", action="extend")
     parser.flag("--choice", default="auto")
     parser.flag("--max-rounds", type=int)
     parser.flag("--schema", type=normalize)
@@ -154,15 +156,33 @@ def _past_flags(words: list[str], index: int, has_body: bool) -> int:
         index += 1
         if equals or counts[flag] == 0:
             continue
-        index = _past_names(words, index, has_body) if counts[flag] == "+" else index + 1
+        if flag == "--attach":
+            index = _past_paths(words, index, has_body)
+        elif counts[flag] == "+":
+            index = _past_names(words, index, has_body)
+        else:
+            index += 1
     return min(index, len(words))
+
+
+def _next_flag(words: list[str], index: int) -> int:
+    """The index of the next flag or comment, or else the number of words."""
+    while index < len(words) and not words[index].startswith(("-", "#")):
+        index += 1
+    return index
+
+
+def _past_paths(words: list[str], index: int, has_body: bool) -> int:
+    """Where the files of --attach end, and a question or another flag begins."""
+    end = _next_flag(words, index + 1)
+    if has_body and end <= len(words) and not words[end - 1].endswith(_SENTENCE_ENDS):
+        return end
+    return index + attached.past_paths(words[index:])
 
 
 def _past_names(words: list[str], index: int, has_body: bool) -> int:
     """Where a list of names ends. Spaces alone part them only if the question is elsewhere."""
-    end = index + 1
-    while end < len(words) and not words[end].startswith(("-", "#")):
-        end += 1
+    end = _next_flag(words, index + 1)
     names = split_names(words[index:end])
     if has_body and all(re.fullmatch(r"[\w.-]*\w", name) for name in names):
         return end

@@ -181,6 +181,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
             %ask --new Is it raining in Oslo?
 
+          --attach FILE...                  send images, PDFs and text files
           --model M                         another model, for this turn
           --tools a,b                       offer only these tools
           --choice auto|none|required|NAME  force or forbid a call

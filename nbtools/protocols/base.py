@@ -5,14 +5,15 @@ sent, and a model's reasoning goes back only while those bytes stay the same.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Literal
 
 from nbtools.protocols import jsontext
+from nbtools.protocols.attachments import Piece
 from nbtools.protocols.draft import Draft
-from nbtools.record import CHOICES, Definition, Image, Json, Setup
+from nbtools.record import CHOICES, Attachment, Definition, Json, Setup
 
 Quirk = Literal[
     "max_completion_tokens",  # The output cap has this name, not max_tokens.
@@ -24,6 +25,7 @@ Quirk = Literal[
     "null_content",  # It refuses empty text beside calls, and wants null.
     "effort_none",  # It takes tools only with reasoning off.
     "no_images",  # It refuses images, so it gets a note in their place.
+    "no_pdfs",  # It refuses PDFs, so it gets their text.
     "no_forcing",  # It refuses a forced choice, so the model is told to call in words.
     "no_named_choice",  # A choice is made by offering only that tool, or none.
     "nine_character_ids",  # A call's id must be exactly nine letters and digits.
@@ -53,7 +55,7 @@ class Result:
     id: str
     text: str
     failed: bool
-    images: list[Image]
+    attachments: Sequence[Attachment]
 
 
 class Protocol(ABC):
@@ -86,8 +88,10 @@ class Protocol(ABC):
         """The messages that precede the first question."""
 
     @abstractmethod
-    def user(self, results: list[Result], text: str, quirks: Quirks) -> list[Json]:
-        """The messages that stand between two replies."""
+    def user(
+        self, results: list[Result], text: str, attached: Sequence[Piece], quirks: Quirks
+    ) -> list[Json]:
+        """The messages that stand between two replies. `attached` follows the text."""
 
     @abstractmethod
     def assistant(

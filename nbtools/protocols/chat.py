@@ -1,11 +1,12 @@
 """Requests in OpenAI Chat Completions, which many other servers copy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.chat_draft import NATIVE_FIELDS, ChatDraft
 from nbtools.protocols.draft import Draft
-from nbtools.record import Definition, Json, Setup
+from nbtools.record import Definition, Image, Json, Setup
 
 
 class ChatCompletions(Protocol):
@@ -44,12 +45,14 @@ class ChatCompletions(Protocol):
             return []
         return [{"role": "system", "content": system}]
 
-    def user(self, results: list[Result], text: str, quirks: Quirks) -> list[Json]:
+    def user(
+        self, results: list[Result], text: str, attached: Sequence[Piece], quirks: Quirks
+    ) -> list[Json]:
         messages: list[Json] = [
             {"role": "tool", "tool_call_id": result.id, "content": result.text}
             for result in results
         ]
-        content = _user_content(results, text)
+        content = _user_content(results, text, attached)
         if not content:
             return messages
         if results and "no_user_after_tool" in quirks:
@@ -79,19 +82,25 @@ def _tool_choice(choice: str) -> Json | str:
     return choice
 
 
-def _user_content(results: list[Result], text: str) -> list[Json] | str:
-    """The user's text, after the results' images, which a tool message cannot hold."""
-    parts: list[Json] = []
+def _user_content(results: list[Result], text: str, attached: Sequence[Piece]) -> list[Json] | str:
+    """The user's text and files, after the results' files, which a tool message cannot hold."""
+    pieces: list[Piece] = []
     for result in results:
-        if result.images:
-            parts.append({"type": "text", "text": f"From the result of call {result.id}:"})
-            for image in result.images:
-                parts.append({"type": "image_url", "image_url": {"url": image.url}})
-    if not parts:
+        if result.attachments:
+            pieces += [f"From the result of call {result.id}:", *result.attachments]
+    if not pieces and not attached:
         return text
     if text:
-        parts.append({"type": "text", "text": text})
-    return parts
+        pieces.append(text)
+    return [_part(piece) for piece in (*pieces, *attached)]
+
+
+def _part(piece: Piece) -> Json:
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    if isinstance(piece, Image):
+        return {"type": "image_url", "image_url": {"url": piece.url}}
+    return {"type": "file", "file": {"filename": piece.filename, "file_data": piece.url}}
 
 
 def _assistant_content(text: str, quirks: Quirks) -> str | None:

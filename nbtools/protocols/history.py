@@ -3,6 +3,7 @@
 Invariants, on every protocol:
 - each call has one result, a unique id, a legal name and arguments that are a JSON object;
 - each earlier turn ends with an assistant message, which says so if the turn broke off;
+- each image and PDF is sent once, where it came, or else words stand there and say so;
 - native parts go only to their origin, and bound reasoning only after the prefix that it saw;
 - what is encoded stays as it is, so the prefix is byte-stable and each message is encoded once.
 
@@ -25,9 +26,10 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from nbtools import keys
-from nbtools.protocols import jsontext
+from nbtools.protocols import attachments, jsontext
+from nbtools.protocols.attachments import Piece, Place
 from nbtools.protocols.base import Protocol, Quirks, Result, Use
-from nbtools.record import Call, Definition, Json, Round, Turn
+from nbtools.record import Attachment, Call, Definition, Image, Json, Round, Turn
 from nbtools.util.text import fingerprint
 
 # The ids and the names that every protocol accepts.
@@ -52,6 +54,8 @@ class Target:
     system: str = ""
     tools: tuple[Definition, ...] = ()
     """They matter only where the protocol binds reasoning to them."""
+    left_out: frozenset[Place] = frozenset()
+    """The images and PDFs that go as words, besides those that the quirks rule out."""
 
 
 class _Unanswered(NamedTuple):
@@ -88,6 +92,7 @@ class Transcript:
         """Whether the latest turn has yet to be closed."""
         self._unanswered: list[_Unanswered] = []
         self._ids: set[str] = set()
+        self._last_tail = b""
 
         protocol = target.protocol
         self._hash = blake2b(digest_size=12)
@@ -116,11 +121,22 @@ class Transcript:
     def tail(self, instruction: str) -> bytes:
         """What the next request adds: the question or the results, and any instruction."""
         paragraphs = [instruction]
+        attached: list[Piece] = []
         if not self._question_written:
             paragraphs.insert(0, self._turns[-1].prompt)
+            attached = self._attached(self._turns[-1])
+        words = [piece for piece in attached if isinstance(piece, str)]
+        if len(words) == len(attached):
+            # A server that takes only text may take it only as one string.
+            paragraphs[1:1] = words
+            attached = []
         text = "\n\n".join(filter(None, paragraphs))
         results = [self._result(id, call) for id, call in self._unanswered]
-        return _fragment(self.target.protocol.user(results, text, self.target.quirks))
+        tail = _fragment(self.target.protocol.user(results, text, attached, self.target.quirks))
+        # The request that was sent and the history then share one copy of a large file.
+        if tail != self._last_tail:
+            self._last_tail = tail
+        return self._last_tail
 
     def prefix(self, tail: bytes) -> str:
         """A digest of all that a request with this tail holds, if the protocol needs one."""
@@ -227,9 +243,26 @@ class Transcript:
     def _result(self, id: str, call: Call) -> Result:
         text = call.content or _NO_RESULT
         failed = call.status != "ok"
-        if call.images and "no_images" in self.target.quirks:
-            return Result(id, f"{text}\n[The user can see the image; you cannot.]", failed, [])
-        return Result(id, text, failed, call.images)
+        sent = []
+        for index, part in enumerate(call.attachments):
+            if self._takes(part, (call, index)):
+                sent.append(part)
+            elif not isinstance(part, Image):
+                text += f"\n{attachments.in_words(part)}"
+        images_sent = sum(isinstance(part, Image) for part in sent)
+        if images_sent < len(call.images):
+            text += f"\n{attachments.unseen_images(len(call.images), images_sent)}"
+        return Result(id, text, failed, sent)
+
+    def _attached(self, turn: Turn) -> list[Piece]:
+        pieces = []
+        for index, part in enumerate(turn.attachments):
+            pieces += attachments.pieces(part, self._takes(part, (turn, index)))
+        return pieces
+
+    def _takes(self, part: Attachment, place: Place) -> bool:
+        quirk = "no_images" if isinstance(part, Image) else "no_pdfs"
+        return quirk not in self.target.quirks and place not in self.target.left_out
 
     def _append_reply(self, text: str, uses: list[Use], native: list[Json] | None) -> None:
         messages = self.target.protocol.assistant(text, uses, native, self.target.quirks)

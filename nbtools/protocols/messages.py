@@ -1,10 +1,11 @@
 """Requests in Anthropic Messages."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from types import MappingProxyType
 
 from nbtools.protocols import jsontext
+from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.draft import Draft
 from nbtools.protocols.messages_draft import MessagesDraft
@@ -51,11 +52,14 @@ class Messages(Protocol):
     def opening(self, system: str) -> list[Json]:
         return []  # The system prompt is one of the options.
 
-    def user(self, results: list[Result], text: str, quirks: Quirks) -> list[Json]:
-        if results:
+    def user(
+        self, results: list[Result], text: str, attached: Sequence[Piece], quirks: Quirks
+    ) -> list[Json]:
+        if results or attached:
             blocks = [_tool_result(result) for result in results]
             if text:
                 blocks.append(_text(text))
+            blocks += map(_block, attached)
             return [{"role": "user", "content": blocks}]
         if text:
             return [{"role": "user", "content": text}]
@@ -104,9 +108,13 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _image(image: Image) -> Json:
-    source = {"type": "base64", "media_type": image.mime, "data": image.data}
-    return {"type": "image", "source": source}
+def _block(piece: Piece) -> Json:
+    if isinstance(piece, str):
+        return _text(piece)
+    source = {"type": "base64", "media_type": piece.mime, "data": piece.data}
+    if isinstance(piece, Image):
+        return {"type": "image", "source": source}
+    return {"type": "document", "source": source, "title": piece.name}
 
 
 def _tool_use(use: Use) -> Json:
@@ -117,7 +125,7 @@ def _tool_use(use: Use) -> Json:
 def _tool_result(result: Result) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": result.id, "content": result.text}
     if result.failed:
-        block["is_error"] = True  # The server takes only text with this, so images are left out.
-    elif result.images:
-        block["content"] = [_text(result.text), *map(_image, result.images)]
+        block["is_error"] = True  # The server takes only text with this, so files are left out.
+    elif result.attachments:
+        block["content"] = [_text(result.text), *map(_block, result.attachments)]
     return block

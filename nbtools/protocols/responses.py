@@ -1,12 +1,13 @@
 """Requests in OpenAI Responses. The server stores nothing, so each holds the whole history."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.draft import Draft
 from nbtools.protocols.responses_draft import ResponsesDraft
-from nbtools.record import Definition, Json, Setup
+from nbtools.record import Definition, Image, Json, Setup
 
 
 class Responses(Protocol):
@@ -45,9 +46,13 @@ class Responses(Protocol):
         # There is an `instructions` field too, but the newest models leave it out of the cache.
         return [{"role": "developer", "content": system}]
 
-    def user(self, results: list[Result], text: str, quirks: Quirks) -> list[Json]:
+    def user(
+        self, results: list[Result], text: str, attached: Sequence[Piece], quirks: Quirks
+    ) -> list[Json]:
         items = [_call_output(result) for result in results]
-        if text:
+        if attached:
+            items.append({"role": "user", "content": list(map(_message_part, [text, *attached]))})
+        elif text:
             items.append({"role": "user", "content": text})
         return items
 
@@ -96,7 +101,21 @@ def _function_call(use: Use) -> Json:
 
 def _call_output(result: Result) -> Json:
     item: Json = {"type": "function_call_output", "call_id": result.id, "output": result.text}
-    if result.images:
-        images = [{"type": "input_image", "image_url": image.url} for image in result.images]
-        item["output"] = [{"type": "input_text", "text": result.text}, *images]
+    if result.attachments:
+        item["output"] = [_part(result.text), *map(_part, result.attachments)]
     return item
+
+
+def _part(piece: Piece) -> Json:
+    if isinstance(piece, str):
+        return {"type": "input_text", "text": piece}
+    if isinstance(piece, Image):
+        return {"type": "input_image", "image_url": piece.url}
+    return {"type": "input_file", "filename": piece.filename, "file_data": piece.url}
+
+
+def _message_part(piece: Piece) -> Json:
+    """An image in a message must state its detail, though one in a call's output need not."""
+    if isinstance(piece, Image):
+        return _part(piece) | {"detail": "auto"}
+    return _part(piece)

@@ -1,6 +1,6 @@
 """What happened in a turn: its types, their one writer, and their saved form."""
 
-from nbtools.record.parts import Citation, Document, Image, Reasoning, Text, Variable
+from nbtools.record.parts import Attachment, Citation, Document, Image, Reasoning, Text, Variable
 from nbtools.record.setup import CHOICES, Definition, Json, Setup
 from nbtools.record.turn import (
     LOST,
@@ -24,6 +24,7 @@ __all__ = [
     "LOST",
     "UNFINISHED",
     "Alone",
+    "Attachment",
     "Call",
     "CallStatus",
     "Citation",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nbtools.record.parts import Image
+from nbtools.record.parts import Document, Image
 from nbtools.record.turn import CallStatus, LiveCall
 from nbtools.stopping.token import Cause
 
@@ -28,6 +28,7 @@ class CallResult:
     cut: bool = False
     stale_name: bool = False
     images: Sequence[Image] = ()
+    documents: Sequence[Document] = ()
     live: LiveCall = field(default_factory=LiveCall)
 
 

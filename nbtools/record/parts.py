@@ -7,6 +7,8 @@ turn runs, is in `turn.py`.
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
+PDF = "application/pdf"
+
 
 @dataclass(frozen=True, slots=True)
 class Citation:
@@ -49,29 +51,62 @@ class Variable:
     type: Literal["variable"] = "variable"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Image:
     """A picture for the model, in base64."""
 
     mime: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
     data: str = field(repr=False)
+    name: str = ""
+    """The file or the variable that it came from, if any."""
+    about: str = field(default="", compare=False)
+    """Its size, and how it differs from the original."""
+    source: str = ""
+    """A digest of the file, which another version of Pillow may scale to other bytes."""
     type: Literal["image"] = "image"
 
     @property
     def url(self) -> str:
         return f"data:{self.mime};base64,{self.data}"
 
+    @property
+    def content(self) -> str:
+        """Text that changes only if the original does."""
+        return self.source or self.data
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Document:
-    """A file for the model, such as a PDF, in base64."""
+    """A file for the model: a PDF as `data` in base64, or a text file as `text`."""
 
     name: str
     mime: str
     data: str = field(default="", repr=False)
     text: str = field(default="", repr=False)
-    """Its words, for a model that cannot take the file itself."""
+    about: str = ""
+    """Its length, in pages or lines."""
+    text_limit: int | None = None
+    """How many characters of a PDF go to a model that cannot take the file itself."""
     type: Literal["document"] = "document"
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.mime};base64,{self.data}"
+
+    @property
+    def filename(self) -> str:
+        """A PDF's name for a server that goes by the ending."""
+        if self.name.lower().endswith(".pdf"):
+            return self.name
+        return f"{self.name}.pdf"
+
+    @property
+    def content(self) -> str:
+        """Text that changes only if the original does."""
+        return self.data or self.text
+
+
+Attachment = Image | Document
 
 
 class Tagged:

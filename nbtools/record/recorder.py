@@ -37,7 +37,7 @@ from nbtools.record.call_results import CallResult
 from nbtools.record.events import Event, EventKind, Listener
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
-from nbtools.record.parts import Reasoning, Text, Variable
+from nbtools.record.parts import Document, Reasoning, Text, Variable
 from nbtools.record.setup import Definition, Json, Setup
 from nbtools.record.turn import (
     UNFINISHED,
@@ -119,10 +119,17 @@ class Recorder:
                 _write(round, instruction=instruction)
             self._emit("round_noted", text=note)
 
-    def request_sent(self, exchange: Exchange, draft: Streaming, prefix: str, blind: bool) -> None:
+    def request_sent(
+        self,
+        exchange: Exchange,
+        draft: Streaming,
+        prefix: str,
+        blind: bool,
+        unsent: tuple[int, ...] = (),
+    ) -> None:
         with self._lock:
             round = self._open_round()
-            _write(round, prefix=prefix, blind=blind, first_token=None)
+            _write(round, prefix=prefix, blind=blind, unsent=unsent, first_token=None)
             _write(round, live=LiveRound(draft, exchange))
             self._told = {"text": 0, "reasoning": 0}
             self._emit("request_sent")
@@ -158,6 +165,7 @@ class Recorder:
         with self._lock:
             self.round_addressed(saved.model, saved.host, saved.protocol, saved.origin)
             _write(self.round, instruction=saved.instruction, prefix=saved.prefix)
+            _write(self.round, unsent=saved.unsent)
             _write(self.round, blind=saved.blind, scripted=saved.scripted, replayed=True)
 
     def reply_received(self, reply: Reply) -> None:
@@ -220,6 +228,7 @@ class Recorder:
                 cut=result.cut,
                 stale_name=result.stale_name,
                 images=FrozenList(result.images),
+                documents=FrozenList(result.documents),
                 live=result.live,
                 status=result.status,
             )
@@ -375,7 +384,7 @@ def _keep_draft(round: Round) -> None:
 
 
 def _without_keys(part: Part) -> Part:
-    if not isinstance(part, Text | Reasoning | Variable):
+    if not isinstance(part, Text | Reasoning | Variable | Document):
         return part
     text = keys.hide(valid_unicode(part.text))
     if text == part.text:

@@ -32,8 +32,8 @@ SAVED_FIELDS: dict[type, str] = {
         duration withheld replay_failed""",
     Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
     Definition: "name description parameters",
-    Round: """purpose choice instruction shortening blind parts stop usage native origin prefix
-        model host protocol scripted replayed retries notes started first_token ended""",
+    Round: """purpose choice instruction shortening blind unsent parts stop usage native origin
+        prefix model host protocol scripted replayed retries notes started first_token ended""",
     Shortening: "stubbed_calls summarized_turns",
     Usage: "input output cached cache_write reasoning",
     Call: """type name id written_name written problem real_names native by_provider status
@@ -44,8 +44,8 @@ SAVED_FIELDS: dict[type, str] = {
     Citation: "url title quote start end",
     Reasoning: "type text",
     Variable: "type name text cut",
-    Image: "type mime data",
-    Document: "type name mime data text",
+    Image: "type mime data name about source",
+    Document: "type name mime data text about text_limit",
 }
 
 

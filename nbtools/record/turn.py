@@ -23,7 +23,7 @@ from pydantic_core import from_json
 from nbtools.errors import ConfigError
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
-from nbtools.record.parts import Document, Image, Reasoning, Tagged, Text, Variable
+from nbtools.record.parts import Attachment, Document, Image, Reasoning, Tagged, Text, Variable
 from nbtools.record.setup import Json, Setup
 from nbtools.record.usage import Usage
 from nbtools.util.text import fingerprint
@@ -149,6 +149,11 @@ class Call:
         return self.live.value
 
     @property
+    def attachments(self) -> list[Attachment]:
+        """The images and the PDFs of its result."""
+        return [*self.images, *self.documents]
+
+    @property
     def validated(self) -> Json | None:
         """What the function would get, defaults included. It is set when approval is asked."""
         return self.live.validated
@@ -217,6 +222,8 @@ class Round:
     shortening: Shortening | None = None
     blind: bool = False
     """The model refuses images, so it got notes in their place."""
+    unsent: tuple[int, ...] = ()
+    """Of the images and PDFs that were new in its request, those that gave way to words."""
 
     parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None
@@ -354,6 +361,11 @@ class Turn:
         return [part.name for part in self.parts if isinstance(part, Variable)]
 
     @property
+    def attachments(self) -> list[Attachment]:
+        """The files that came with the question, and the pictures that it mentions."""
+        return [part for part in self.parts if isinstance(part, Attachment)]
+
+    @property
     def calls(self) -> list[Call]:
         return [call for round in self.rounds for call in round.calls]
 
@@ -422,6 +434,8 @@ class Turn:
         if not kept and not broken:
             return ""
         words = [self.prompt, self.status]
+        for part in self.attachments:
+            words += [part.name, part.content]
         for round in kept:
             words += [round.instruction, round.text]
             for call in round.calls:

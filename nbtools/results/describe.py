@@ -11,6 +11,7 @@ A value goes through these steps:
 An iterator is read beforehand, as part of the call that returned it (`iterators`).
 """
 
+import dataclasses
 import enum
 import io
 import json
@@ -53,6 +54,7 @@ def describe(value: Any, limit: int = LIMIT) -> Described:
     else:
         _write_json(value, described, limit)
     _keep_within(described, limit)
+    _share_among_documents(described, limit)
     described.partial |= described.cut
     if not described.summary:
         described.summary = one_line(described.text)
@@ -64,6 +66,13 @@ def _keep_within(described: Described, limit: int) -> None:
     if len(described.text) > limit:
         described.cut = True
         described.text = clip(described.text, limit)[:limit]
+
+
+def _share_among_documents(described: Described, limit: int) -> None:
+    """Where PDFs have to go as text, that text keeps to the limit too."""
+    for index, document in enumerate(described.documents):
+        share = limit // len(described.documents)
+        described.documents[index] = dataclasses.replace(document, text_limit=share)
 
 
 def _formatted(value: Any, described: Described) -> Any:
@@ -81,6 +90,7 @@ def _unwrapped(value: Any, described: Described) -> Any:
         return value.getvalue()
     if isinstance(value, Content):
         described.images = list(value.images)
+        described.documents = list(value.documents)
         return value.text
     return value
 
@@ -118,6 +128,7 @@ def _encoded(value: Any, described: Described, limit: int) -> Any:
     except TooLong:
         # The second attempt finds these again, as far as it gets.
         described.images.clear()
+        described.documents.clear()
         described.figures.clear()
         described.charts.clear()
         return Encoder(described, limit, Manner.SHARING).encode(value)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nbtools.record import Image
+from nbtools.record import Document, Image
 
 LIMIT = 24_000
 """The most characters that a model gets of one result, by default."""
+MOST_DOCUMENTS = 4
+"""How many PDFs a model gets from one call."""
 
 
 class TooLong(Exception):
@@ -23,10 +25,11 @@ class Caption(NamedTuple):
 
 @dataclass
 class Content:
-    """A result that is already text and images, such as an MCP server's."""
+    """A result that is already text, images and PDFs, such as an MCP server's."""
 
     text: str
     images: list[Image] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Described:
     summary: str = ""
     """One line, for the user."""
     images: list[Image] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
     figures: list[Any] = field(default_factory=list)
     """The matplotlib figures in the value. The caller decides which of them to draw."""
     charts: list[Any] = field(default_factory=list)

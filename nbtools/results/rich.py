@@ -6,19 +6,17 @@ modules for tables, arrays and charts are imported on first use, as most results
 
 import base64
 import codecs
-import contextlib
-import io
-import sys
 from typing import Any, NamedTuple
 
-from nbtools.record import Image
+from nbtools.record import Attachment, Image
 from nbtools.results import images
-from nbtools.results.described import Caption, Described, TooLong
+from nbtools.results.described import MOST_DOCUMENTS, Caption, Described, TooLong
 from nbtools.util.imports import is_instance
-from nbtools.util.text import count
+from nbtools.util.text import clip, count
 
 _SHOWN_BINARY_BYTES = 500
 _ROOM_FOR_A_SIZE = 50
+_LEAST_TEXT = 200
 
 
 class Room(NamedTuple):
@@ -40,6 +38,12 @@ def caption(value: Any, described: Described, room: Room) -> Caption | None:
         return _array(value, room)
     if is_chart(value):
         return _chart(value, described, room)
+    return _picture_or_file(value, described, room)
+
+
+def _picture_or_file(value: Any, described: Described, room: Room) -> Caption | None:
+    if is_instance(value, "nbtools.results.files", "File"):
+        return _file(value.part, described, room)
     if is_instance(value, "PIL.Image", "Image"):
         return _picture(value, described)
     if is_instance(value, "IPython.core.display", "Image"):
@@ -156,12 +160,25 @@ def _displayed_image(shown: Any, described: Described) -> Caption:
         return Caption(f"Image at {shown.url}, not fetched", "Image")
     if isinstance(data, str):
         data = base64.b64decode(data)
-    image = images.from_bytes(data)
-    if image is None and "PIL.Image" in sys.modules:
-        # It is too large, or in a format that not every model takes.
-        with contextlib.suppress(OSError):
-            image = images.from_picture(sys.modules["PIL.Image"].open(io.BytesIO(data)))
+    try:
+        image = images.from_file(data)
+    except ValueError:
+        image = None
     return _attached(image, "Image", described)
+
+
+def _file(part: Attachment, described: Described, room: Room) -> Caption:
+    words = f"{part.name}, {part.about}"
+    if isinstance(part, Image):
+        has_room = len(described.images) < images.MOST_IMAGES
+        return _attached(part if has_room else None, words, described)
+    if not part.data:
+        text = f"{words}:\n{part.text}"
+        return Caption(clip(text, max(room.limit, _LEAST_TEXT)), words, cut=len(text) > room.limit)
+    if len(described.documents) >= MOST_DOCUMENTS:
+        return Caption(f"{words}, not sent", words, cut=True)
+    described.documents.append(part)
+    return Caption(words, words)
 
 
 def _bytes(data: bytes | bytearray, described: Described, limit: int) -> Caption:

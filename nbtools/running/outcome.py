@@ -70,7 +70,7 @@ def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
     described = outcome.described
     displays = _displays(sink)
     pictures = _pictures_in(displays) + described.images
-    displays += [{image.mime: image.data} for image in described.images]
+    displays += [{image.mime: image.data} for image in described.images if not image.name]
     if outcome.rich:
         displays.append(outcome.rich)
 
@@ -87,6 +87,7 @@ def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
         summary,
         output=str(sink.printed),
         images=pictures[: images.MOST_IMAGES],
+        documents=described.documents,
         live=LiveCall(outcome.value, displays, described.table),
     )
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from . import media
 from .checks import (
     Pairs,
     check_arguments,
@@ -42,6 +43,7 @@ def check(request: Request, ledger: Ledger) -> None:
     for where, message in objects(body.get("messages"), "messages"):
         _check_message(message, where, pairs)
     pairs.settle()
+    media.check("chat", body["messages"])
 
 
 def _check_message(message: Json, where: str, pairs: Pairs) -> None:

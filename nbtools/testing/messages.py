@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import thinking
+from . import media, thinking
 from .checks import Pairs, check_name, check_offer, objects, one_of, refuse, required
 from .ledger import Ledger
 from .request import Request
@@ -57,6 +57,7 @@ def check(request: Request, ledger: Ledger) -> None:
         _blocks(body["system"], ["text"], "system")
     _check_tools(body)
     _check_history(body.get("messages"), ledger)
+    media.check("messages", body["messages"])
     if ledger.bind_thinking:
         thinking.check_binding(request, ledger)
 

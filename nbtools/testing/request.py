@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from . import media
+
 Protocol = Literal["chat", "messages", "responses"]
 
 
@@ -48,6 +50,12 @@ class Request:
                 results.append(entry.text)
         results.reverse()
         return results
+
+    @property
+    def attachments(self) -> list[media.Attachment]:
+        """The images and PDFs in the whole history, in order, each a `mime`, `data` and `name`."""
+        history = self.body.get("input" if self.protocol == "responses" else "messages")
+        return [file for _, file in media.find(self.protocol, history)]
 
     @property
     def tools(self) -> list[str]:

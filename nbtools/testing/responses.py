@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from . import media
 from .checks import (
     Pairs,
     check_arguments,
@@ -50,6 +51,7 @@ def check(request: Request, ledger: Ledger) -> None:
     _check_tools(body)
     if not isinstance(body.get("input"), str):
         _check_history(body.get("input"), ledger)
+        media.check("responses", body["input"])
 
 
 def _check_history(history: Any, ledger: Ledger) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from nbtools.record import Call, Json, Round
+from nbtools.record import Attachment, Call, Image, Json, Round
 from nbtools.util.text import clip, count
-from nbtools.view import displays, markdown, rows
+from nbtools.view import attachments, displays, markdown, rows
 from nbtools.view.pen import Pen, attribute, text
 
 if TYPE_CHECKING:
@@ -21,11 +23,13 @@ LIVE_CHARACTERS = 100_000
 _SHORT_JSON = 70
 # Other reply headers may name the account, which does not belong in a notebook that is shared.
 _SAVED_REPLY_HEADERS = ("content-type", "request-id", "retry-after")
+_FILE_DATA = re.compile(r'(;base64,|"data": ")([A-Za-z0-9+/=]{64,})')
 
 
-def call(pen: Pen, call: Call) -> str:
+def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
     """Two columns: what happened in the notebook, and what the model was told of it."""
-    return pen.body(_notebook_side(pen, call), _model_side(pen, call))
+    files = attachments.received(call, round, following)
+    return pen.body(_notebook_side(pen, call), _model_side(pen, call, files))
 
 
 def _notebook_side(pen: Pen, call: Call) -> str:
@@ -40,10 +44,8 @@ def _notebook_side(pen: Pen, call: Call) -> str:
     return "".join(parts)
 
 
-def _model_side(pen: Pen, call: Call) -> str:
-    amount = count(len(call.content), "character")
-    if call.images:
-        amount += f" and {count(len(call.images), 'image')}"
+def _model_side(pen: Pen, call: Call, files: str) -> str:
+    amount = count(len(call.content), "character") + files
     received = pen.labelled_pre(f"The model received · {amount}", call.content)
     return received + _cut(pen, call) + _ran_alone(pen, call)
 
@@ -131,6 +133,18 @@ def figures(pen: Pen, call: Call) -> str:
     return pen("div", "aside", "".join(images))
 
 
+def attached(pen: Pen, parts: Sequence[Attachment]) -> str:
+    """The row of what came with the question."""
+    lines = [pen("div", "dim", text(attachments.line(part))) for part in parts]
+    thumbnails = []
+    for part in parts:
+        url = attachments.thumbnail_url(part) if isinstance(part, Image) else ""
+        if url:
+            extra = f"alt='{attribute(part.name)}' src='{url}'"
+            thumbnails.append(pen("img", "figure", extra=extra))
+    return pen("div", "aside", "".join(lines + thumbnails))
+
+
 def round(pen: Pen, round: Round, number: int) -> str:
     """Two columns: what was sent, and what came back."""
     about = _about(pen, round)
@@ -169,14 +183,20 @@ def _request(pen: Pen, exchange: Exchange, number: int) -> str:
         # Every request repeats the history, so a page that saved them whole would grow with it.
         request, is_whole = exchange.news(with_tools=number == 1)
     body = json.dumps(request, ensure_ascii=False, indent=1)
+    body, files = _FILE_DATA.subn(_elided, body)
 
     # A command that is cut would not run, so a long body is left out of it altogether.
-    if is_whole and len(body) <= 3 * _limit(pen):
+    if is_whole and not files and len(body) <= 3 * _limit(pen):
         curl = pen.labelled_pre("curl", exchange.curl())
     else:
         label = f"curl · this Turn's rounds[{number - 1}].curl has the body too"
         curl = pen.labelled_pre(label, exchange.curl("@request.json"))
     return pen.labelled("Request", _clipped(pen, body)) + curl
+
+
+def _elided(file: re.Match[str]) -> str:
+    """A file's base64 would crowd out the rest of a request, and the record holds it already."""
+    return f"{file[1]}[… {len(file[2]):,} characters of base64 …]"
 
 
 def _reply(pen: Pen, exchange: Exchange) -> str:

@@ -6,6 +6,7 @@ Pictures get a row of their own and are always in sight. The rest shows when a c
 import base64
 
 from nbtools.record import Call, Json
+from nbtools.view import attachments
 
 _SVG = "image/svg+xml"
 _PICTURE_TYPES = ("image/png", "image/jpeg", _SVG)
@@ -24,10 +25,11 @@ def picture_urls(call: Call) -> list[str]:
         mime = _picture_type(display)
         if mime:
             urls.append(_data_url(mime, display[mime]))
-    if urls:
-        return urls
-    # Displays are not saved, so a restored call has only the images that the model got.
-    return [image.url for image in call.images]
+    if not urls:
+        # Displays are not saved, so a restored call has only the images that the model got.
+        urls = [image.url for image in call.images if not image.name]
+    thumbnails = [attachments.thumbnail_url(image) for image in call.images if image.name]
+    return urls + list(filter(None, thumbnails))
 
 
 def other_displays(call: Call) -> list[Json]:

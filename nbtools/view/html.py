@@ -19,6 +19,8 @@ from nbtools.view.rows import Line
 
 # MathJax 2 and MathJax 3 each skip one of these classes. Without them, "$5 and $6" is a formula.
 _ROOT_CLASSES = "nbt tex2jax_ignore mathjax_ignore"
+# These rows have no line that could stand for them in a glimpse.
+_ASIDES = ("attached", "figure", "note")
 _APPROVAL_CONTROLS = (
     "<div class='nbt-choices'><button data-do='allow'>Allow</button>"
     "<button data-do='deny'>Deny</button>"
@@ -49,7 +51,7 @@ def glimpse(turn: Turn, answer: str) -> str:
     """A running turn with rows that do not open, small enough to send a few times a second."""
     pen = Pen(turn.clock())
     shown = outline.GLIMPSE.shown(turn)
-    drawn = [_summary(pen, "div", item) for item in shown if item.kind not in ("figure", "note")]
+    drawn = [_summary(pen, "div", item) for item in shown if item.kind not in _ASIDES]
     return _root(_box(pen, turn, drawn), _answer_block(pen, markdown.render(answer)))
 
 
@@ -112,6 +114,8 @@ def row(pen: Pen, item: Item, opened: bool) -> str:
     """One row, with the buttons for approval if the widget is to ask for it."""
     if item.kind == "note":
         return pen("div", "aside warn", text("\n".join(item.round.notes)))
+    if item.kind == "attached":
+        return details.attached(pen, item.attachments)
     if item.kind == "figure" and item.call:
         return details.figures(pen, item.call)
 
@@ -133,7 +137,7 @@ def _body(pen: Pen, item: Item) -> str:
     """What a row shows when it is opened."""
     match item.kind:
         case "call" if item.call:
-            return details.call(pen, item.call)
+            return details.call(pen, item.call, item.round, item.following)
         case "round":
             return details.round(pen, item.round, item.number)
         case "reasoning":

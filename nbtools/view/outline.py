@@ -11,6 +11,7 @@ other:
     r2      the second round          r2n     nbtools' notes on it
     r2t     its reasoning             r2c1    its first call
     r2s     what it said              r2c1f   that call's figures
+    a       what was attached to the question
 
 A gap has the key of the first row that it hides, followed by "g".
 """
@@ -19,10 +20,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nbtools.record import Call, Round, Turn
+from nbtools.record import Attachment, Call, Round, Turn
 from nbtools.view import displays, streaming
 
-Kind = Literal["round", "reasoning", "said", "note", "call", "figure", "gap"]
+Kind = Literal["attached", "round", "reasoning", "said", "note", "call", "figure", "gap"]
 
 FAILED = ("error", "invalid", "timeout")
 """The statuses of a call that count as failures."""
@@ -39,13 +40,20 @@ class Item(NamedTuple):
     call: Call | None = None
     hidden: tuple["Item", ...] = ()
     """The rows that a gap stands for."""
+    following: Round | None = None
+    """The round whose request holds a call's result."""
+    attachments: tuple[Attachment, ...] = ()
 
 
 def items(turn: Turn) -> Iterator[Item]:
     """Every row of a turn, in order."""
     # The list is copied because another thread may be adding to it.
     rounds = list(turn.rounds)
+    attachments = tuple(turn.attachments)
+    if rounds and attachments:
+        yield Item("a", "attached", rounds[0], 1, attachments=attachments)
     for number, round in enumerate(rounds, 1):
+        following = rounds[number] if number < len(rounds) else None
         key = f"r{number}"
         yield Item(key, "round", round, number)
         if streaming.has_reasoning(round):
@@ -55,7 +63,7 @@ def items(turn: Turn) -> Iterator[Item]:
         if round.notes:
             yield Item(f"{key}n", "note", round, number)
         for index, call in enumerate(streaming.calls(round), 1):
-            yield Item(f"{key}c{index}", "call", round, number, call)
+            yield Item(f"{key}c{index}", "call", round, number, call, following=following)
             if displays.has_pictures(call):
                 yield Item(f"{key}c{index}f", "figure", round, number, call)
 

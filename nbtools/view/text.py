@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import outline, rows
+from nbtools.view import attachments, outline, rows
 from nbtools.view.columns import fitted
 from nbtools.view.outline import Item
 from nbtools.view.rows import Line
@@ -39,6 +39,8 @@ def lines(item: Item, narrow: bool = False) -> list[str]:
     """One row's lines. `narrow` leaves out the padding, and all that would go below a call."""
     if item.kind == "figure":
         return []
+    if item.kind == "attached":
+        return [f"  {attachments.line(part)}" for part in item.attachments]
     if item.kind == "note":
         return _note_lines(item.round.notes)
 
