@@ -24,9 +24,7 @@ from nbtools.util.text import count
 _ABOUT_IMAGES = re.compile(r"(?<![a-z])(image|vision|multi-?modal)")
 _ABOUT_PDFS = re.compile(r"(?<![a-z])(pdf|document(?!ation)|files?(?![a-z]))")
 # These name no kind of part. The first is Groq's and the last is Ollama's.
-_TEXT_ONLY = re.compile(
-    r"content\W* (must|should) be a (valid )?string|expected (a )?string|invalid message format"
-)
+_TEXT_ONLY = re.compile(r"content\W* (must|should) be a (valid )?string|invalid message format")
 _UNSUPPORTED = re.compile(
     r"(not|n't|only) (\w+ )?(support|allowed|enabled|accept)|no endpoints found|takes no"
     r"|unknown (variant|part)|not an? (\w+ )?(multi-?modal|vision|vlm)|at most 0 "
@@ -210,7 +208,7 @@ class Selection:
 
 
 def _denies_the_kind(said: str) -> bool:
-    """Whether a complaint is about a whole kind of part, and not about some file or their number."""
+    """Whether a complaint is about a whole kind of part, and not one file or their number."""
     if _ONE_FILE.search(said) or _TOO_MANY.search(said):
         return False
     return bool(_UNSUPPORTED.search(said))

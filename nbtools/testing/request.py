@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from . import media
+if TYPE_CHECKING:
+    from .media import Attachment
 
 Protocol = Literal["chat", "messages", "responses"]
 
@@ -52,8 +53,11 @@ class Request:
         return results
 
     @property
-    def attachments(self) -> list[media.Attachment]:
+    def attachments(self) -> list["Attachment"]:
         """The images and PDFs in the whole history, in order, each a `mime`, `data` and `name`."""
+        # The checks in that module import this one.
+        from . import media
+
         history = self.body.get("input" if self.protocol == "responses" else "messages")
         return [file for _, file in media.find(self.protocol, history)]
 

@@ -5,6 +5,7 @@ request. Between turns the server, the protocol, the quirks and the system promp
 earlier turns may be dropped.
 """
 
+import base64
 import json
 import re
 from dataclasses import replace
@@ -12,17 +13,22 @@ from typing import get_args
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sample_files import image, pdf
 from strict_server import StrictServer
 from wires import whole
 
 from nbtools.protocols import PROTOCOLS
+from nbtools.protocols.attachments import held_in
 from nbtools.protocols.base import Quirk
 from nbtools.protocols.history import Target, Transcript
-from nbtools.record import Call, Definition, Image, Reasoning, Round, Setup, Text, Turn
+from nbtools.record import Call, Definition, Document, Image, Reasoning, Round, Setup, Text, Turn
 from nbtools.testing import Reply, call
 
 TOOLS = (Definition("echo", "", {"type": "object"}),)
 PLAN = re.compile(rb"plan of (\w+ \w+)")
+IMAGE = Image("image/png", base64.b64encode(image()).decode())
+PDF = Document("a.pdf", "application/pdf", base64.b64encode(pdf("Words")).decode())
+NOTES = Document("a.txt", "text/plain", text="Notes")
 
 
 def one_of(*values):
@@ -37,7 +43,8 @@ calls = st.fixed_dictionaries(
         "id": one_of(None, "", "same", "functions.echo:0", "abcdefghi"),
         "status": one_of("ok", "error", "skipped"),
         "content": one_of("result", ""),
-        "images": one_of([], [Image("image/png", "AA")]),
+        "images": one_of([], [IMAGE], [IMAGE, IMAGE]),
+        "documents": one_of([], [], [PDF]),
     }
 )
 rounds = st.fixed_dictionaries(
@@ -60,6 +67,8 @@ places = st.fixed_dictionaries(
 turns = st.fixed_dictionaries(
     {
         "place": one_of(0, 0, 0, 1),
+        "attached": st.lists(one_of(IMAGE, PDF, NOTES), max_size=3),
+        "leave_out": one_of(0, 0, 1, 3),
         "forget_the_first": one_of(False, False, False, True),
         "rounds": st.lists(rounds, max_size=3),
         "status": one_of("done", "limit", "interrupted", "failed"),
@@ -129,6 +138,25 @@ def check_invariants(raw, target, chat):
         assert not PLAN.search(raw)
     if "no_images" in target.quirks:
         assert b"image/png" not in raw
+    check_attachments(raw, target, [*seen, chat[-1]], made)
+
+
+def check_attachments(raw, target, asked, made):
+    """Each file is there once, as itself or in words."""
+    sent = {IMAGE: 0, PDF: 0}
+    in_words = {IMAGE: 0, PDF: 0, NOTES: 0}
+    for owner in (*asked, *made):
+        for index, part in enumerate(owner.attachments):
+            quirk = "no_images" if part is IMAGE else "no_pdfs"
+            if part is NOTES or quirk in target.quirks or (owner, index) in target.left_out:
+                in_words[part] += 1
+            else:
+                sent[part] += 1
+    assert {part: raw.count(part.data.encode()) for part in sent} == sent
+    assert raw.count(b"[Page 1]\\nWords") == in_words[PDF]
+    assert raw.count(b"[File a.txt]\\nNotes") == in_words[NOTES]
+    assert (b"The user can see" in raw) == bool(in_words[IMAGE])
+    assert len(list(held_in(asked))) == sum(sent.values()) + in_words[IMAGE] + in_words[PDF]
 
 
 def scripted(script, origin):
@@ -149,6 +177,10 @@ def with_results(parts, script):
             fields = {
                 name: outcome[name] for name in ("written_name", "status", "content", "images")
             }
+            fields["documents"] = outcome["documents"]
+            if outcome["status"] != "ok":
+                # Only a call that succeeded has files.
+                fields |= {"images": [], "documents": []}
             part = replace(part, id=id, **fields)
         yield part
 
@@ -207,12 +239,14 @@ def test_any_chat_gives_requests_that_hold_the_invariants(places, scripts):
         if script["forget_the_first"]:
             del chat[:1]
         ending = {"status": script["status"], "withheld": script["withheld"]}
-        chat.append(Turn([Text(f"Question {number}")], rounds=[], **ending))
+        chat.append(Turn([Text(f"Question {number}"), *script["attached"]], rounds=[], **ending))
 
         place = places[script["place"]]
         origin = f"{place['host']} {place['protocol']}"
+        oldest = list(held_in(chat))[: script["leave_out"]]
+        left_out = frozenset(held.place for held in oldest)
         target = Target(
-            PROTOCOLS[place["protocol"]], origin, place["quirks"], place["system"], TOOLS
+            PROTOCOLS[place["protocol"]], origin, place["quirks"], place["system"], TOOLS, left_out
         )
         if transcript is None or transcript.target != target or not transcript.leads_to(chat):
             transcript = Transcript(target)
