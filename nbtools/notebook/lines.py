@@ -18,6 +18,8 @@ _TEXT_FLAGS = ("--system", "--resume", "--replay")
 _FLAG = re.compile(r"--?[A-Za-z]")
 _SENTENCE_ENDS = tuple("?？.。!！:：")
 _COMMAS = (",", "，", "、")
+# Quoted paths may be listed with commas, but a quoted word must end at a space.
+_COMMA_AFTER_QUOTE = re.compile(r"""(?<=["'”’」])[,，、]""")
 _VARIABLE = re.compile(r"\$(\w+)|\$?\{+(\w+)\}+")
 
 LAST_TURN = -1
@@ -26,6 +28,8 @@ LAST_TURN = -1
 
 def split(line: str) -> list[str]:
     """The words of a magic's line."""
+    if "--attach" in line:
+        line = _COMMA_AFTER_QUOTE.sub(" ", line)
     return split_typed(line, _TEXT_FLAGS)
 
 

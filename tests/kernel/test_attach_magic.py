@@ -14,7 +14,7 @@ def recorded(kernel, provider, tmp_path):
     (tmp_path / "report.pdf").write_bytes(pdf("Up"))
     provider.add("Alike.")
     kernel.ok(PICTURE)
-    assert "Attached 图 1.png · 40 × 20" in kernel.ok(ASK).text
+    assert "Attached 图 1.png · 40 × 20" in kernel.ok(ASK, cell="asks").text
     kernel.save()
 
 
