@@ -117,11 +117,16 @@ class Selection:
         if not is_vague and not _denies_the_kind(said):
             return None
         # Far more models take images than PDFs, so the PDFs are the first to go.
-        if self._sent(Document) and (is_vague or _ABOUT_PDFS.search(said)):
+        if self._is_unproven(Document) and (is_vague or _ABOUT_PDFS.search(said)):
             return "no_pdfs"
-        if self._sent(Image) and (is_vague or _ABOUT_IMAGES.search(said)):
+        if self._is_unproven(Image) and (is_vague or _ABOUT_IMAGES.search(said)):
             return "no_images"
         return None
+
+    def _is_unproven(self, kind: type) -> bool:
+        """Whether the request holds files of this kind, and the server has never taken one."""
+        sent = self._sent(kind)
+        return bool(sent) and not any(map(self._was_accepted, sent))
 
     def narrow(self, error: RequestError) -> str:
         """Leave out what the server may have objected to. Returns what changed, in words."""
@@ -178,7 +183,9 @@ class Selection:
 
     def _was_accepted(self, held: Held) -> bool:
         carrier = held.carrier
-        return carrier is not None and carrier.kept and carrier.origin == self._origin
+        if carrier is None or carrier.blind or carrier.unsent:
+            return False
+        return carrier.kept and carrier.origin == self._origin
 
     def _sent(self, kind: type) -> list[Held]:
         every = attachments.held_in(self._turns)

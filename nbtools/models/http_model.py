@@ -136,6 +136,8 @@ class _Request:
         self._choice = self._round.choice
         """The choice as it is sent, which is auto once the server has refused to force."""
         self._tried: set[Quirk] = set()
+        self._blamed: set[Quirk] = set()
+        """The kinds of file that this request's refusals have ruled out."""
         self._failures = 0
         turns = [*context.history, context.recorder.turn]
         self._selection = Selection(model.allowance, turns, model.endpoint.origin)
@@ -242,6 +244,8 @@ class _Request:
         elif self._may_wait_for(error):
             self._back_off(error, refusal)
         else:
+            # Leaving the files out did not help, so they may not have been the cause.
+            self._model.quirks -= self._blamed
             if address.key.source == "prompt" and advice.blames_key(error):
                 # The next question asks for it again.
                 self._model.credentials.prompted = ""
@@ -276,6 +280,7 @@ class _Request:
         quirk = self._selection.missing_ability(error)
         if quirk is None:
             return self._selection.narrow(error)
+        self._blamed.add(quirk)
         self._model.quirks |= {quirk}
         if quirk == "no_pdfs":
             return "the endpoint takes no PDFs, so it gets their text"

@@ -327,8 +327,16 @@ def test_a_request_that_is_too_large_loses_the_oldest_file(make, provider):
     assert sent(provider.requests[-1]) == [new]
 
 
-def test_a_refusal_that_no_omission_cures_teaches_nothing(make, provider):
-    refusal = Failure(400, "Could not process image")
+def test_a_model_that_has_seen_an_image_is_never_taken_for_blind(make, provider):
+    chat = make("A", Failure(400, "This image is not supported."), "B")
+    chat.ask("Q", attach="a.png")
+    chat.ask("Q", attach=File(shade(1)))
+    assert sent(provider.requests[-1]) == [PNG]
+
+
+@pytest.mark.parametrize("message", ["Could not process image", "invalid message format"])
+def test_a_refusal_that_no_omission_cures_teaches_nothing(make, provider, message):
+    refusal = Failure(400, message)
     chat = make(refusal, refusal, "A")
     with pytest.raises(RequestError):
         chat.ask("Q", attach="a.png")
