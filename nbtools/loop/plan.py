@@ -7,20 +7,21 @@ from typing import Any
 
 from nbtools import keys
 from nbtools.errors import ConfigError
+from nbtools.loop import variables
 from nbtools.models import credentials, redaction
 from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
-from nbtools.record import CHOICES, Setup, Variable
+from nbtools.record import CHOICES, Attachment, Setup, Variable
 from nbtools.record.events import Listener
-from nbtools.results import databases, describe, functions
+from nbtools.results import describe, files
 from nbtools.running.approval import Approve
 from nbtools.running.capture import Detour
 from nbtools.running.overlap import Overlap
 from nbtools.settings import Settings
-from nbtools.tools.names import ResultCounts, cut_note, identifier, spelled
-from nbtools.tools.tool import Tool, answer_tool, reader_among
-from nbtools.util.text import fingerprint, normalize, one_line, suggest, valid_unicode
+from nbtools.tools.names import ResultCounts
+from nbtools.tools.tool import Tool, answer_tool
+from nbtools.util.text import fingerprint, normalize, suggest, valid_unicode
 
 # Where a context is small, one result may fill about a quarter of it. Digits and Chinese take
 # far more tokens than English does, so a character is reckoned as half a token.
@@ -50,6 +51,8 @@ class Options:
     variables: Mapping[str, object] | None = None
     followed: Mapping[str, object] = dataclasses.field(default_factory=dict)
     """As in `LiveTurn.followed`."""
+    attach: object = None
+    """A path or a `File`, or several."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +67,8 @@ class Plan:
     objects: Mapping[str, object]
     variables: Sequence[Variable]
     """What the model is told of `objects`."""
+    attachments: Sequence[Attachment]
+    """The pictures among `objects`, and then the attached files."""
     followed: Mapping[str, object]
     max_result: int
     """The characters that the model gets of a variable, or of a tool with no limit of its own."""
@@ -109,6 +114,10 @@ def make_plan(
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     max_result = settings.max_result or _usual_max_result(model)
+    mentioned = [
+        variables.for_the_model(name, value, max_result, tools) for name, value in objects.items()
+    ]
+    pictures = [picture for _, shown in mentioned for picture in shown]
     return Plan(
         model=model,
         settings=settings,
@@ -116,7 +125,8 @@ def make_plan(
         tools=offered,
         choice=choice,
         objects=objects,
-        variables=[_variable(name, value, max_result, tools) for name, value in objects.items()],
+        variables=[variable for variable, _ in mentioned],
+        attachments=[*pictures, *files.attachments(options.attach)],
         followed=options.followed,
         max_result=max_result,
         user=user,
@@ -173,31 +183,3 @@ def _answer_tool(schema: Any, others: Sequence[Tool]) -> Tool:
     if any(tool.name == answer.name for tool in others):
         return answer.flagged(name=f"{answer.name}_answer")
     return answer
-
-
-def _variable(name: str, value: object, limit: int, tools: Sequence[Tool]) -> Variable:
-    try:
-        remarks = _remarks(str(name), value, tools)
-        value = databases.as_schema(value, limit)
-        described = describe.describe(functions.as_source(value), limit)
-    except Exception as error:
-        reason = one_line(f"{type(error).__name__}: {error}")
-        raise ConfigError(
-            f"The variable {name} cannot be shown to the model ({reason}). "
-            "Mention a plainer form of it, or give its type a @formatter."
-        ) from None
-    shown_name = spelled(str(name), value)
-    text = f"{shown_name}: {described.text}"
-    if described.cut:
-        text += cut_note(str(name), value, reader_among(tools))
-    if described.figures or described.images:
-        text += "\n[To see the picture, have a tool return it.]"
-    return Variable(str(name), "\n".join([text, *remarks]), described.cut)
-
-
-def _remarks(name: str, value: object, tools: Sequence[Tool]) -> list[str]:
-    """How the offered tools know a mentioned value."""
-    remarks = [tool.remark(name, value) for tool in tools if tool.remark]
-    if identifier(name) != name and any(tool.builtin == "python" for tool in tools):
-        remarks.append(f"[In python, this is the variable {identifier(name)}.]")
-    return list(filter(None, remarks))

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from .media import Attachment
 
 Protocol = Literal["chat", "messages", "responses"]
 
@@ -48,6 +51,15 @@ class Request:
                 results.append(entry.text)
         results.reverse()
         return results
+
+    @property
+    def attachments(self) -> list["Attachment"]:
+        """The images and PDFs in the whole history, in order, each a `mime`, `data` and `name`."""
+        # The checks in that module import this one.
+        from . import media
+
+        history = self.body.get("input" if self.protocol == "responses" else "messages")
+        return [file for _, file in media.find(self.protocol, history)]
 
     @property
     def tools(self) -> list[str]:
