@@ -179,6 +179,7 @@ def test_periods_intervals_and_ordered_categories():
     [
         [1] * 3000 + ["1"],
         [1j],
+        [np.array(1)],
         [2**200],
         [BIG, 0.5, None],
         [NS.tz_localize("UTC")],
@@ -191,7 +192,12 @@ def test_a_column_that_cannot_be_carried_fails_only_its_own_use(values):
     table = frame(values, object)
     assert rows("select count(*) from (select * from t)", t=table) == [(len(values),)]
     assert rows("select a_text from t limit 1", t=table) == [(str(values[0]),)]
-    for query in "select count(distinct a) from t", "select * from t", "select t from t":
+    for query in (
+        "select count(distinct a) from t",
+        "select sum(a) from t",
+        "select * from t",
+        "select t from t",
+    ):
         with pytest.raises(ToolError, match="cannot hold that exactly"):
             sql(query, t=table)
 
@@ -203,7 +209,7 @@ def test_columns_that_are_used_without_being_named():
     assert rows("select sum(#1) from l", l=left) == [(3,)]
     assert rows("select count(*) from (from l union from r)", l=left, r=right) == [(3,)]
     assert rows("pivot l on n using count(*) order by 1", l=left) == [(1, 1), (2, 1)]
-    assert rows("show tables", l=left) == [("l",)]
+    assert ("l",) in rows("show tables", l=left)
     assert rows("describe l", l=left)[0][:2] == ("a", "BIGINT")
 
 

@@ -77,7 +77,7 @@ def _run(query: str, tables: Mapping[str, Table], token: CancelToken, every_colu
         _lock(connection)
         for view in views:
             view.create(connection)
-        return fetching.fetch(connection, subquery)
+        return _fetch(connection, subquery, views)
 
     with (
         _a_place(token),
@@ -85,6 +85,17 @@ def _run(query: str, tables: Mapping[str, Table], token: CancelToken, every_colu
         interruptible([connection], token),
     ):
         return signals.exposed(work, token)
+
+
+def _fetch(connection: duckdb.DuckDBPyConnection, subquery: str, views: list[View]) -> Any:
+    try:
+        return fetching.fetch(connection, subquery)
+    except duckdb.BinderException as error:
+        # A refused column passes for text, so `sum(x)` fails on its type before it can say why.
+        refusals = [refusal for view in views for refusal in view.refusals]
+        if refusals and "VARCHAR" in str(error):
+            raise ToolError(f"{refusals[0]}\n{error}") from None
+        raise
 
 
 @contextlib.contextmanager

@@ -85,6 +85,8 @@ def _type_of(values: list[Any], depth: int) -> str:
         raise InexactError(f"values of mixed types ({', '.join(sorted(kinds))})")
     (kind,) = kinds
     if kind == "list":
+        if any(getattr(value, "ndim", 1) == 0 for value in present):
+            raise InexactError("arrays of no dimensions")
         return _type_of([item for value in present for item in value], depth + 1) + "[]"
     if kind == "dict":
         return _struct_type(present, depth)

@@ -41,7 +41,9 @@ def _level_name(label: object, column_names: list[str]) -> str:
 
 
 def _column_at(frame: Any, place: int) -> Any:
-    return frame.iloc[:, place].reset_index(drop=True)
+    """Without its index, on which the columns would be aligned. `reset_index` may copy."""
+    column = frame.iloc[:, place]
+    return pandas.Series(column.array, dtype=column.dtype, copy=False)
 
 
 def _level_at(frame: Any, place: int) -> Any:

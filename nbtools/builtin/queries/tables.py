@@ -80,7 +80,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> Any:
 
 def column_list(columns: list[Column], room: int) -> str:
     """The names as a query spells them, in about `room` characters."""
-    listed = []
+    listed: list[str] = []
     for column in columns:
         words = quoted(column.name)
         if column.name != str(column.label):

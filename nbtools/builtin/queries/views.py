@@ -22,6 +22,8 @@ class View:
     def __init__(self, name: str, table: Table, query: str, every_column: bool) -> None:
         self.zoned: list[tuple[str, str]] = []
         """The name and the zone of each column that has one."""
+        self.refusals: list[str] = []
+        """Why each column that the query names could not be carried."""
         self._name = name
         self._scanned = f"values of {name}"
         self._table = table
@@ -66,10 +68,13 @@ class View:
         while folded(text_name) in taken:
             text_name += "_"
         name = quoted(column.name)
-        self._expressions[column.name] = _failing(
+        refusal = (
             f"The column {name} of {self._name} holds {holds}. SQL cannot hold that exactly. "
             f"Use {quoted(text_name)}, which has each value as text, or SELECT * EXCLUDE ({name})."
         )
+        if is_in(column.name, self._query):
+            self.refusals.append(refusal)
+        self._expressions[column.name] = _failing(refusal)
         self._expressions[text_name] = f"{self._hold(column.as_text())}::VARCHAR"
 
     def _hold(self, values: Any) -> str:
