@@ -65,7 +65,9 @@ def _saw_part(names: list[str]) -> str:
 
 def _answered_unaided(turn: Turn) -> bool:
     """An imported turn has no duration, and its record does not say what it was offered."""
-    return turn.status == "done" and turn.duration is not None and not turn.setup.tools
+    if turn.setup.tools or turn.attachments:
+        return False
+    return turn.status == "done" and turn.duration is not None
 
 
 def _can_take(tools: list[Definition], shown: str) -> bool:

@@ -22,6 +22,7 @@ def test_no_tool_was_offered(make):
     page = make("Hi.").ask("?")._repr_mimebundle_()
     assert "%%tools" in page["text/plain"] and "No tool was offered" in page["text/html"]
     assert rows.footnotes(make("Hi.", tools=[weather]).ask("?")) == []
+    assert rows.footnotes(make("Hi.").ask("?", attach=__file__)) == []
 
 
 @pytest.mark.parametrize(
