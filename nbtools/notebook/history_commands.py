@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from nbtools import frontend
 from nbtools.errors import ConfigError
-from nbtools.notebook import lines
+from nbtools.notebook import addresses
 from nbtools.notebook.history import location, runs
 from nbtools.notebook.history.order import all_turns, seen
 from nbtools.notebook.session import Session
-from nbtools.record import Turn, saved
+from nbtools.record import saved
 from nbtools.util.text import count
 from nbtools.view import bundle
 
@@ -183,7 +183,7 @@ def _start_afresh(session: Session) -> None:
 
 def show(shell: Any, session: Session, number: int) -> None:
     """Draw a turn with its record, so that it is saved even if its own cell has lost it."""
-    turn = _numbered_turn(session, number)
+    turn = addresses.numbered_turn(session, number)
     record = saved.dump(turn)
     cells = session.tracker.order.cells
     holders = [cell for cell in cells if turn in cell.guests + cell.turns]
@@ -200,19 +200,7 @@ def show(shell: Any, session: Session, number: int) -> None:
 
 def insert_code(shell: Any, session: Session, number: int) -> None:
     """Put a turn's code in a new cell below, or at a terminal's prompt. It is not run."""
-    turn = _numbered_turn(session, number)
+    turn = addresses.numbered_turn(session, number)
     if not any(call.status == "ok" and call is not turn.answer for call in turn.calls):
         raise ConfigError("That turn has no successful calls to repeat. %chat lists the turns.")
     shell.set_next_input(turn.code().rstrip("\n"), replace=False)
-
-
-def _numbered_turn(session: Session, number: int) -> Turn:
-    """The turn for --show or --code. Numbers count from 1, or from the end if they are negative."""
-    if number == lines.LAST_TURN and session.last:
-        return session.last
-    turns = session.chat.turns
-    if number == 0 or abs(number) > len(turns):
-        raise ConfigError(f"The chat has {count(len(turns), 'turn')}; they count from 1.")
-    if number > 0:
-        return turns[number - 1]
-    return turns[number]

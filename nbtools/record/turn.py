@@ -369,6 +369,11 @@ class Turn:
         return LiveTurn()
 
     @property
+    def tag(self) -> str:
+        """A short name that stays true when turns are added or moved, as a number does not."""
+        return f"@{self.id[:6]}"
+
+    @property
     def question(self) -> str:
         return "\n\n".join([part.text for part in self.parts if isinstance(part, Text)])
 

@@ -342,3 +342,11 @@ def test_a_refusal_that_no_omission_cures_teaches_nothing(make, provider, messag
         chat.ask("Q", attach="a.png")
     chat.ask("Again?")
     assert sent(provider.requests[-1]) == [PNG]
+
+
+def test_tools_that_return_files_overlap(make):
+    def source():
+        return File(__file__)
+
+    turn = make([call("source"), call("source")], "Read.", tools=[source]).ask("?")
+    assert [(made.status, made.alone) for made in turn.calls] == [("ok", None)] * 2

@@ -148,6 +148,7 @@ _ROWS: list[tuple[str, Rule, str]] = [
     ("os.path", FILES, "abspath exists expanduser getmtime getsize isdir isfile realpath relpath"),
     ("pathlib", NEW, "Path PurePath PurePosixPath"),
     ("nbtools", FILES, "File"),
+    ("nbtools.results.files", FILES, "File"),
     ("platform", NEW, "machine python_version release system"),
     ("pprint", NEW, "pformat pprint"),
     ("re", NEW, "compile escape findall fullmatch match search split"),
