@@ -76,3 +76,8 @@ def test_the_tool_is_offered_without_importing_its_libraries():
         "import sys; from nbtools.builtin import sql; print({'duckdb', 'pandas'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_fence_around_the_query_is_no_part_of_it():
+    query = "```sql\r\nselect count(*) from orders;\r\n```\n"
+    assert sql(query, orders=ORDERS).iloc[0, 0] == 3

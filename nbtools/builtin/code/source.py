@@ -18,8 +18,8 @@ from nbtools.util.text import fingerprint, one_line
 
 SHOW = "__show__"
 """The name of the function that stands in for `plt.show`."""
+from nbtools.builtin.fences import unfenced
 
-_FENCED = re.compile(r"(\s*)(`{3,}|~{3,})[ \t]*\w*[ \t]*(\n.*?)\2\s*", re.DOTALL)
 _PLOT_SETUP = re.compile(r"(\s*)%(matplotlib|config\s+InlineBackend)\b.*")
 _PYPLOT = ("plt", "pyplot", "matplotlib.pyplot")
 _SHOWS = {f"{module}.show" for module in _PYPLOT}
@@ -72,9 +72,7 @@ def compiled(tree: ast.Module | ast.Expression, file: str) -> CodeType:
 def _unwrapped(code: str) -> str:
     """Without a Markdown fence around it, or an indent that every line has."""
     code = re.sub(r"\r\n?", "\n", code).removeprefix("\ufeff")
-    fenced = _FENCED.fullmatch(code.rstrip())
-    if fenced:
-        code = fenced[1] + fenced[3]
+    code = unfenced(code)
     if code.lstrip("\n").startswith((" ", "\t")):
         return textwrap.dedent(code)
     return code

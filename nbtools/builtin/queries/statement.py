@@ -2,6 +2,7 @@
 
 import duckdb
 
+from nbtools.builtin.fences import unfenced
 from nbtools.errors import ToolError
 from nbtools.util.text import valid_unicode
 
@@ -15,7 +16,7 @@ def as_subquery(connection: duckdb.DuckDBPyConnection, query: str) -> str:
     """
     if "\0" in query or valid_unicode(query) != query:
         raise ToolError("The query has a character that is not text.")
-    statement = _only_statement(query)
+    statement = _only_statement(unfenced(query))
     # A mistake is reported in the model's own text, with no brackets around it.
     connection.extract_statements(statement)
     subquery = f"(\n{statement}\n)"
