@@ -138,6 +138,8 @@ def test_names_that_sql_cannot_tell_apart():
     "zone", ["Asia/Tokyo", "dateutil/Asia/Tokyo", dt.timezone(dt.timedelta(hours=9))]
 )
 def test_a_day_is_that_of_the_columns_zone(zone):
+    if zone == "dateutil/Asia/Tokyo" and pd.__version__ < "3":
+        pytest.skip("pandas 2 itself misreads dateutil's zones")
     table = frame([TOKYO.tz_convert(zone)]).assign(other=TOKYO.tz_convert("UTC"))
     assert rows("select a::date::varchar, hour(a) from t", t=table) == [("2024-01-02", 1)]
     assert rows("select day(a), day(other at time zone 'UTC') from t", t=table) == [(2, 1)]

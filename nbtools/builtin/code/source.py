@@ -12,13 +12,13 @@ import textwrap
 from dataclasses import dataclass
 from types import CodeType
 
+from nbtools.builtin.fences import unfenced
 from nbtools.running.tracebacks import MODELS_FILE
 from nbtools.tools.names import identifier
 from nbtools.util.text import fingerprint, one_line
 
 SHOW = "__show__"
 """The name of the function that stands in for `plt.show`."""
-from nbtools.builtin.fences import unfenced
 
 _PLOT_SETUP = re.compile(r"(\s*)%(matplotlib|config\s+InlineBackend)\b.*")
 _PYPLOT = ("plt", "pyplot", "matplotlib.pyplot")
