@@ -7,7 +7,8 @@ from nbtools import keys
 from nbtools.models import redaction
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context
-from nbtools.protocols.base import Quirks
+from nbtools.protocols import jsontext
+from nbtools.protocols.base import Quirks, forces
 from nbtools.protocols.history import Target, Transcript
 from nbtools.record import Round
 from nbtools.record.exchange import Body
@@ -58,7 +59,9 @@ class BodyWriter:
         """Have the next body encode the history again."""
         self._hidden_keys = None
 
-    def write(self, choice: str, quirks: Quirks, spoiled: Container[Round]) -> Written:
+    def write(
+        self, choice: str, quirks: Quirks, spoiled: Container[Round], call_opening: str = ""
+    ) -> Written:
         """The body for the latest round. The reasoning of `spoiled` rounds is left out."""
         round = self._turns[-1].rounds[-1]
         transcript = self._transcript_for(quirks, spoiled)
@@ -66,12 +69,18 @@ class BodyWriter:
         # Until it has been followed a transcript leads to any turn, and another row could take it.
         self._transcript = transcript
         tail = transcript.tail(round.instruction)
+        prefix = transcript.prefix(tail)
+        if call_opening and forces(choice):
+            # llama.cpp lets a model write any amount of prose before a forced call. But it goes on
+            # from a reply that is already begun, so this begins the call.
+            (begun,) = self._endpoint.protocol.assistant(call_opening, [], None, quirks)
+            tail += b"," + jsontext.write(begun)
         head = self._head(choice, quirks)
         history = transcript.parts
         return Written(
             Body(head.sent, history, len(history), tail).joined(),
             Body(head.shown, history, len(history), tail),
-            transcript.prefix(tail),
+            prefix,
         )
 
     def _transcript_for(self, quirks: Quirks, spoiled: Container[Round]) -> Transcript:

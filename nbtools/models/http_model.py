@@ -53,6 +53,8 @@ class Address:
     url: str
     key: Key
     model: str
+    call_opening: str = ""
+    """The text with which a local model starts a call."""
 
 
 class HttpModel(Model):
@@ -118,7 +120,8 @@ class HttpModel(Model):
         server = local.serve(self.endpoint.model, report, token)
         report("", True)
         keys.remember(server.key)
-        return Address(server.url + self.endpoint.protocol.path, Key(server.key), server.model)
+        url = server.url + self.endpoint.protocol.path
+        return Address(url, Key(server.key), server.model, server.call_opening)
 
 
 class _Request:
@@ -164,7 +167,7 @@ class _Request:
         quirks = model.quirks
         headers = model.credentials.headers_for(model.endpoint, address.key)
         secrets = self._secrets(address)
-        body = self._writer.write(self._choice, quirks, model.spoiled)
+        body = self._writer.write(self._choice, quirks, model.spoiled, address.call_opening)
         exchange = Exchange(
             redaction.url(address.url, secrets),
             redaction.request_headers(headers, address.key),

@@ -9,7 +9,7 @@ from nbtools.notebook.tool_commands import COMMANDS
 from nbtools.protocols import PROTOCOLS
 from nbtools.record import CHOICES
 
-_LOCAL_MODELS = ("local", "local/smollm2-1.7b", "local/smollm2-135m")
+_LOCAL_MODELS = ("local", "local/smollm3-3b", "local/smollm2-1.7b", "local/smollm2-135m")
 
 
 def complete(magics: Any, event: Any) -> list[str] | None:

@@ -14,7 +14,7 @@ class Source:
     """Weights on the Hugging Face hub: a GGUF file, or safetensors to convert."""
 
     repo: str
-    file: str = "model.safetensors"
+    files: tuple[str, ...] = ("model.safetensors",)
     revision: str = "main"
 
 
@@ -26,12 +26,14 @@ class Model:
         source: Where to get it, or the user's own file.
         context: The size of its context window, in tokens.
         template: A file in `templates/` to use in the place of its own chat template.
+        call_opening: How a call starts in that template.
     """
 
     name: str
     source: Source | Path
     context: int = 16384
     template: str | None = None
+    call_opening: str | None = None
 
     @property
     def path(self) -> Path:
@@ -45,30 +47,44 @@ DEFAULT = Model(
     "qwen3.5-4b",
     Source(
         "unsloth/Qwen3.5-4B-GGUF",
-        file="Qwen3.5-4B-Q4_K_M.gguf",
+        files=("Qwen3.5-4B-Q4_K_M.gguf",),
         revision="e87f176479d0855a907a41277aca2f8ee7a09523",
     ),
 )
-# SmolLM2's own chat template ignores tools, so these two get ours.
+# SmolLM3's own chat template drops earlier calls and SmolLM2's ignores tools, so they get ours.
 FALLBACK = Model(
+    "smollm3-3b",
+    Source(
+        "HuggingFaceTB/SmolLM3-3B",
+        files=("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"),
+    ),
+    template="smollm3-3b.jinja",
+    call_opening="<tool_call>\n",
+)
+SMALL = Model(
     "smollm2-1.7b",
     Source("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
     context=8192,
     template="smollm2-1.7b.jinja",
+    call_opening="<tool_call>[",
 )
 TINY = Model(
     "smollm2-135m",
     Source("HuggingFaceTB/SmolLM2-135M-Instruct"),
     context=8192,
     template="smollm2-135m.jinja",
+    call_opening="<tool_call>[",
 )
-KNOWN = {f"local/{model.name}": model for model in (DEFAULT, FALLBACK, TINY)}
+KNOWN = {f"local/{model.name}": model for model in (DEFAULT, FALLBACK, SMALL, TINY)}
+
+# What plain `local` can mean, best first. TINY is left out, since its answers are only for tests.
+CANDIDATES = (DEFAULT, FALLBACK, SMALL)
 
 
 def context_of(name: str) -> int:
-    """The size of a model's context. Plain `local` may turn out to mean either of two."""
+    """The size of a model's context. Plain `local` may turn out to mean any candidate."""
     if name.lower() == "local":
-        return min(DEFAULT.context, FALLBACK.context)
+        return min(model.context for model in CANDIDATES)
     return find(name).context
 
 

@@ -46,10 +46,14 @@ _children: set["Child"] = set()
 
 
 class Message(NamedTuple):
-    """A message from a child. Its kind is "progress", "done", "refused", "offline" or "failed"."""
+    """A message from a child. Its kind is "progress", "done", "refused" or "failed"."""
 
     kind: str
     text: str
+
+
+class Stopped(LocalModelError):
+    """A child was ended on purpose, before it had done its job."""
 
 
 class Child:
@@ -92,10 +96,12 @@ class Child:
             if line.startswith(b'{"kind"'):
                 yield Message(**json.loads(line))
 
-    def failure(self, summary: str, secret: str | None = None) -> LocalModelError:
+    def failure(
+        self, summary: str, secret: str | None = None, kind: type[LocalModelError] = LocalModelError
+    ) -> LocalModelError:
         """The error for a child that ended too early, with the last lines of its stderr."""
         if self not in _children:
-            return LocalModelError(f"{summary}: it was stopped.")
+            return Stopped(f"{summary}: it was stopped.")
         self._log.wait(_LOG_SECONDS)
         code = self._process.wait()
         log = self._log.text()
@@ -104,7 +110,7 @@ class Child:
             # llama.cpp masks its key when it logs it, but leaves the last four characters.
             log = log.replace(f"****{secret[-4:]}", "****")
         message = f"{summary} (exit code {code}).\n{last_lines(log, _LOG_LINES)}"
-        return LocalModelError(message.rstrip())
+        return kind(message.rstrip())
 
     def end(self) -> None:
         """Kill the child, if it is still running, and wait until it has gone."""

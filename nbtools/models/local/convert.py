@@ -1,4 +1,4 @@
-"""Turn SmolLM2's BF16 safetensors into a Q8_0 GGUF file, one tensor at a time.
+"""Turn a SmolLM model's BF16 safetensors into a Q8_0 GGUF file, one tensor at a time.
 
 A GGUF file starts with the model's settings, its vocabulary and an index of its tensors, and only
 then has their data. So the tensors are visited twice: once to describe them, and once to convert
@@ -19,15 +19,19 @@ from numpy.typing import NDArray
 
 Quant = gguf.GGMLQuantizationType
 
-WEIGHTS = "model.safetensors"
 SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
+
+# For each architecture, llama.cpp's name for the way in which its tokenizer splits text.
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 
 
 def convert(folder: Path, target: Path, progress: Callable[[float], None]) -> None:
     """Write the model in `folder` to `target`, reporting the fraction done."""
     config = json.loads((folder / "config.json").read_bytes())
-    tensors = SafetensorsLocal(folder / WEIGHTS).tensors
-    with closing(gguf.GGUFWriter(target, "llama")) as writer:
+    tensors: dict[str, LocalTensor] = {}
+    for weights in sorted(folder.glob("*.safetensors")):
+        tensors |= SafetensorsLocal(weights).tensors
+    with closing(gguf.GGUFWriter(target, config["model_type"])) as writer:
         _add_sizes(writer, config)
         _add_vocabulary(writer, folder)
         _add_index(writer, tensors, config)
@@ -47,6 +51,7 @@ def _add_index(
     writer: gguf.GGUFWriter, tensors: dict[str, LocalTensor], config: dict[str, Any]
 ) -> None:
     """Describe each tensor as it will be written, under llama.cpp's name for it."""
+    # SmolLM3 has the same tensors as Llama.
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, tensor in tensors.items():
         renamed = names.get_name(name, try_suffixes=[".weight"])
@@ -96,20 +101,23 @@ def _add_sizes(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    ids = tokenizer["model"]["vocab"]
+    added = {token["content"]: token for token in tokenizer["added_tokens"]}
+    ids = tokenizer["model"]["vocab"] | {text: token["id"] for text, token in added.items()}
     tokens = sorted(ids, key=ids.get)
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[writer.arch])
     writer.add_token_list(tokens)
-    writer.add_token_types([_token_type(token, special) for token in tokens])
+    writer.add_token_types([_token_type(added.get(token)) for token in tokens])
 
     vocabulary = gguf.SpecialVocab(folder, load_merges=True)
     vocabulary.add_special_token["bos"] = False
     vocabulary.add_to_gguf(writer, quiet=True)
 
 
-def _token_type(token: str, special: set[str]) -> gguf.TokenType:
-    if token in special:
+def _token_type(added: dict[str, Any] | None) -> gguf.TokenType:
+    """A token's type, from its entry among the added tokens if it has one."""
+    if added is None:
+        return gguf.TokenType.NORMAL
+    if added["special"]:
         return gguf.TokenType.CONTROL
-    return gguf.TokenType.NORMAL
+    return gguf.TokenType.USER_DEFINED

@@ -1,5 +1,6 @@
 """The child program that serves one GGUF file with llama.cpp."""
 
+import json
 import os
 import threading
 from pathlib import Path
@@ -11,6 +12,8 @@ from nbtools.models.local.parent import Parent
 _TEMPERATURE_IS_SET = 1 << 6
 # A small model that starts to repeat itself would otherwise go on until its context is full.
 _REPLY_TOKENS = 1024
+# The kinds of trigger that are plain text, a token or a word, where the others are patterns.
+_TEXT_TRIGGERS = (0, 1)
 _HERE = Path(__file__).parent
 
 
@@ -28,9 +31,32 @@ def main() -> None:
     except RuntimeError:
         # The reason is in llama.cpp's log, and a traceback would push it out of the last lines.
         raise SystemExit(1) from None
-    parent.send("done", server.listening_address)
+    call_opening = parent.job["call_opening"] or _find_call_opening(server)
+    ready = {"address": server.listening_address, "call_opening": call_opening}
+    parent.send("done", json.dumps(ready))
     # The server runs on threads of its own.
     threading.Event().wait()
+
+
+def _find_call_opening(server: Any) -> str:
+    """How a call starts in the model's own template, or "" if it has no such marker.
+
+    llama.cpp works this out, as the trigger for its grammar of calls, but tells it only in a reply.
+    """
+    tool = {"name": "f", "parameters": {"type": "object", "properties": {}}}
+    request = {
+        "messages": [{"role": "user", "content": "Hi"}],
+        "tools": [{"type": "function", "function": tool}],
+        "max_tokens": 1,
+        "verbose": True,
+    }
+    try:
+        settings = server.handle_chat_completions(request)["__verbose"]["generation_settings"]
+    except (RuntimeError, KeyError):
+        # A template that refuses tools can still chat.
+        return ""
+    triggers = settings["grammar_triggers"]
+    return next((each["value"] for each in triggers if each["type"] in _TEXT_TRIGGERS), "")
 
 
 def _configure(params: Any, job: dict[str, Any]) -> None:

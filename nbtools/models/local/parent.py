@@ -9,6 +9,21 @@ from typing import Any
 _PROGRESS_SECONDS = 0.3
 
 
+class Failure(Exception):
+    """Ends a child's job with a message for the parent, of kind "refused" or "failed"."""
+
+    def __init__(self, kind: str, text: str) -> None:
+        super().__init__(text)
+        self.kind = kind
+        self.text = text
+
+
+def describe(error: Exception) -> str:
+    """An error's first line with no full stop, or its type if it has no message."""
+    first_line = str(error).strip().partition("\n")[0]
+    return first_line.rstrip(".") or type(error).__name__
+
+
 class Parent:
     """Reads the job, sends messages, and exits this process as soon as the parent has gone.
 

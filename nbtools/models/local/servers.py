@@ -3,8 +3,14 @@
 `serve` fetches a model's file in one child process if it is missing, and starts its server in
 another. Each model has a lock, so threads that ask for it at once wait for one start and then
 share the server. A server that has died is replaced on the next request.
+
+Plain `local` means the first of the catalog's candidates that can be served. After a failure, only
+models that are in the cache already are tried, with one exception. The fallback is downloaded when
+the trouble lies with the default itself, and not with the network or the disk.
 """
 
+import json
+import os
 import secrets
 import threading
 from dataclasses import asdict, dataclass, field
@@ -12,8 +18,8 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from nbtools.errors import ConfigError, LocalModelError
-from nbtools.models.local.catalog import DEFAULT, FALLBACK, Model, Source, find
-from nbtools.models.local.child import Child, end_all
+from nbtools.models.local.catalog import CANDIDATES, DEFAULT, FALLBACK, Model, Source, find
+from nbtools.models.local.child import Child, Stopped, end_all
 from nbtools.models.model import Report
 from nbtools.stopping.token import CancelToken
 from nbtools.util import fixes
@@ -32,6 +38,8 @@ class LocalServer:
     url: str
     key: str = field(repr=False)
     model: str
+    call_opening: str
+    """The text with which the model starts a call. It is empty if that is not known."""
 
 
 class _Running(NamedTuple):
@@ -41,16 +49,12 @@ class _Running(NamedTuple):
     child: Child
 
 
-class _Refused(LocalModelError):
-    """The hub answered 401, 403 or 404."""
-
-
-class _Offline(LocalModelError):
-    """The hub could not be reached."""
+class _Unusable(LocalModelError):
+    """The hub will not serve this model, or llama.cpp cannot run it. Another model may do."""
 
 
 # The error to raise for each kind of message with which a fetch can fail.
-_FETCH_ERRORS = {"refused": _Refused, "offline": _Offline, "failed": LocalModelError}
+_FETCH_ERRORS = {"refused": _Unusable, "failed": LocalModelError}
 
 _running: dict[Model, _Running] = {}
 _locks: dict[Model, threading.Lock] = {}
@@ -69,7 +73,10 @@ def serve(name: str, report: Report, token: CancelToken | None = None) -> LocalS
     Cancelling `token`, or any exception from `report`, ends the work in progress.
     """
     token = token or CancelToken()
-    model = _resolve(name, report, token)
+    return _serve(_resolve(name, report, token), report, token)
+
+
+def _serve(model: Model, report: Report, token: CancelToken) -> LocalServer:
     with _locks.setdefault(model, threading.Lock()):
         running = _running.get(model)
         if running is not None:
@@ -100,26 +107,41 @@ def _resolve(name: str, report: Report, token: CancelToken) -> Model:
 
 
 def _choose_default(report: Report, token: CancelToken) -> Model:
-    """Fetch the default model, or tell the user why the fallback takes its place."""
-    try:
-        _fetch(DEFAULT, report, token)
-    except _Refused:
-        problem = "The model hub refused Qwen3.5-4B"
-    except _Offline:
-        # With no hub, the fallback helps only if it is in the cache already.
-        if not FALLBACK.path.exists():
+    """Start the best model that can be had, and tell the user why any better one could not."""
+    _require("xllamacpp")
+    failures: list[LocalModelError] = []
+    for model in CANDIDATES:
+        if not _is_worth_trying(model, failures):
+            continue
+        if failures:
+            report(f"{_cause(failures[-1])}. Using local/{model.name} instead.", False)
+        try:
+            _serve(model, report, token)
+        except Stopped:
             raise
-        problem = "The model hub cannot be reached for Qwen3.5-4B"
-    else:
-        return DEFAULT
-    report(f"{problem}, so this uses SmolLM2-1.7B-Instruct.", False)
-    return FALLBACK
+        except LocalModelError as error:
+            failures.append(error)
+        else:
+            return model
+    raise LocalModelError("\n\n".join(map(str, failures)))
+
+
+def _is_worth_trying(model: Model, failures: list[LocalModelError]) -> bool:
+    if model is DEFAULT or os.path.isfile(model.path):
+        return True
+    return model is FALLBACK and isinstance(failures[0], _Unusable)
+
+
+def _cause(error: LocalModelError) -> str:
+    """An error's first sentence, without the log or the fix that follows it."""
+    first_line = str(error).partition("\n")[0]
+    return first_line.partition(". ")[0].rstrip(".")
 
 
 def _fetch(model: Model, report: Report, token: CancelToken) -> None:
     """Make sure that the model's GGUF file exists and that it can be served."""
     _require("xllamacpp")
-    if model.path.is_file():
+    if os.path.isfile(model.path):
         return
     if not isinstance(model.source, Source):
         raise ConfigError(
@@ -156,15 +178,18 @@ def _start(model: Model, report: Report, token: CancelToken) -> LocalServer:
         "path": str(model.path),
         "context": model.context,
         "template": model.template,
+        "call_opening": model.call_opening,
         "key": key,
     }
     child = Child("llama")
     try:
-        # The child's only message is its address.
-        address = next(child.run(job, token), None)
-        if address is None:
-            raise child.failure(f"llama.cpp could not start with {model.path}", secret=key)
-        server = LocalServer(f"{address.text}/v1", key, model.name)
+        # The child's only message says that it is ready.
+        message = next(child.run(job, token), None)
+        if message is None:
+            summary = f"llama.cpp could not start with {model.path}"
+            raise child.failure(summary, secret=key, kind=_Unusable)
+        ready = json.loads(message.text)
+        server = LocalServer(f"{ready['address']}/v1", key, model.name, ready["call_opening"])
         _running[model] = _Running(server, child)
         return server
     except BaseException:
