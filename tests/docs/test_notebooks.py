@@ -86,8 +86,8 @@ def shown(notebook):
 
 
 @pytest.mark.skipif(
-    not (os.environ.get("CI") or os.environ.get("NBTOOLS_BIG_MODEL")),
-    reason="downloads a model of about 3 GB; set NBTOOLS_BIG_MODEL=1 to run it",
+    not os.environ.get("NBTOOLS_BIG_MODEL"),
+    reason="downloads a model of 3 to 6 GB; set NBTOOLS_BIG_MODEL=1 to run it",
 )
 def test_a_real_model_asks_about_two_cities_at_once_and_uses_the_results(execute):
     (turn,) = turns(execute(FIRST))

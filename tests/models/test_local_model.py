@@ -56,3 +56,11 @@ def test_choice_none_gets_words_from_a_real_model():
         "Is it hot in Lima?", "none"
     )
     assert turn.text.strip() and "tool_call" not in turn.text
+
+
+def test_a_forced_call_has_no_prose_before_it(protocol):
+    chat = Chat("local/smollm2-135m", [get_weather], protocol=protocol, max_tokens=40)
+    chat.ask("Say hello.", "none")
+    turn = chat.ask("Write a long poem about the sea.", "required")
+    assert [call.name for call in turn.rounds[0].calls] == ["get_weather"]
+    assert turn.rounds[0].text == ""

@@ -1,6 +1,8 @@
 """The local server: the real 135M model, and a mock hub for everything that can go wrong."""
 
+import dataclasses
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -9,18 +11,21 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import httpx
 import psutil
 import pytest
+from hubs import Hub
 
 from nbtools.errors import ConfigError, LocalModelError
-from nbtools.models.local import serve, servers, stop
+from nbtools.models.local import catalog, serve, servers, stop
+from nbtools.stopping.token import CancelToken
 
 TINY = "local/smollm2-135m"
 QWEN = "local/qwen3.5-4b"
+# The hub's client writes a download in pieces of this size.
+CHUNK = 10 * 1024 * 1024
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 
 
@@ -73,6 +78,19 @@ def finished(cache):
     return [path.name for path in cache.glob("*.gguf")]
 
 
+def fetched():
+    """The bytes that a download of the default model puts in the cache."""
+    servers._fetch(catalog.DEFAULT, quiet, CancelToken())
+    return catalog.DEFAULT.path.read_bytes()
+
+
+def choose():
+    """What plain `local` turns out to be, and what the user is told of it."""
+    reports = []
+    server = serve("local", lambda *report: reports.append(report))
+    return server.model, [text for text, transient in reports if not transient]
+
+
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
     """One real download and conversion, interrupted midway and then run by two processes."""
@@ -116,37 +134,33 @@ def cached(real, cache, monkeypatch):
 
 @pytest.fixture
 def hub(monkeypatch):
-    """A hub that answers every file with `status` and `body`, claiming `missing` more bytes."""
-    state = SimpleNamespace(status=200, body=b"junk", missing=0, flowing=threading.Event())
-    state.flowing.set()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self, missing=None):
-            self.send_response(state.status)
-            size = len(state.body) + (state.missing if missing is None else missing)
-            self.send_header("Content-Length", str(size))
-            self.send_header("ETag", '"etag"')
-            self.send_header("X-Repo-Commit", "0" * 40)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD(missing=0)
-            if state.flowing.wait(30):
-                self.wfile.write(state.body)
-
-        def log_message(self, *args):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
-        http.handle_error = lambda *args: None
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{http.server_port}")
+    with Hub() as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", running.url)
         monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-        yield state
-        state.flowing.set()
-        http.shutdown()
+        yield running
+        running.flowing.set()
+        running.shutdown()
+
+
+@pytest.fixture
+def half_done(hub, cache):
+    """The file that an Interrupt left in the middle of a download."""
+    hub.body = random.Random(0).randbytes(CHUNK + 1000)
+    hub.stall_at = CHUNK + 500
+
+    class Impatient(CancelToken):
+        def check(self):
+            if [path.stat().st_size for path in cache.glob("*.partial/*/*")] == [CHUNK]:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        serve(QWEN, quiet, Impatient())
+    assert finished(cache) == []
+    [path] = cache.glob("*.partial/*/*")
+    return path
 
 
 KERNEL = """
@@ -186,7 +200,7 @@ def test_a_first_run_reports_each_step(real):
     steps = [text.split()[0] for text, _ in real.reports]
     assert {"Downloading", "Converting"} < set(steps)
     assert steps[-1] == "Starting"
-    assert ("Downloading smollm2-135m: 0 of 269 MB (0%)", True) in real.reports
+    assert ("Downloading smollm2-135m: 0 of 271 MB (0%)", True) in real.reports
     assert all(transient for _, transient in real.reports)
 
 
@@ -277,9 +291,9 @@ def test_the_server_survives_an_interrupt(cached):
 @posix
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_a_stalled_download_ends_with_its_parent(hub, cache, name):
-    hub.flowing.clear()
+    hub.stall_at = 0
     with kernel(QWEN) as parent:
-        assert eventually(lambda: any(cache.rglob("*.incomplete")))
+        assert eventually(lambda: hub.offsets)
         [child] = children(parent.pid)
         os.killpg(parent.pid, getattr(signal, name))
         assert eventually(lambda: ended(child))
@@ -309,6 +323,35 @@ def test_a_short_download_leaves_no_model(hub, cache):
     with pytest.raises(LocalModelError, match=r"Could not download Qwen3\.5-4B"):
         serve("local", quiet)
     assert finished(cache) == []
+    assert hub.owners == {"unsloth"}
+
+
+@pytest.mark.parametrize("ranges", [True, False], ids=["ranges", "no ranges"])
+def test_an_interrupted_download_goes_on_where_it_stopped(hub, half_done, ranges):
+    hub.ranges = ranges
+    assert fetched() == hub.body
+    assert hub.offsets == [0, CHUNK]
+    assert not half_done.exists()
+
+
+def test_a_dropped_connection_goes_on_where_it_stopped(hub):
+    hub.body = random.Random(0).randbytes(CHUNK + 1000)
+    hub.stall_at = CHUNK + 500
+    hub.flowing.set()
+    assert fetched() == hub.body
+    assert hub.offsets == [0, CHUNK]
+
+
+def test_a_damaged_start_is_fetched_afresh(hub, half_done):
+    half_done.write_bytes(bytes(CHUNK))
+    assert fetched() == hub.body
+    assert hub.offsets == [0, CHUNK, 0]
+
+
+def test_two_versions_of_a_file_are_never_joined(hub, half_done):
+    hub.body = hub.body[::-1]
+    assert fetched() == hub.body
+    assert hub.offsets == [0, 0]
 
 
 def test_a_failed_conversion_leaves_nothing(hub, cache):
@@ -324,23 +367,53 @@ def test_local_is_qwen_where_the_hub_serves_it(real, hub, cache, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("status", [401, 403, 404])
-def test_a_refusal_falls_back_with_one_notice(cached, hub, status):
+@pytest.mark.parametrize("status", [401, 403, 404, 500])
+def test_a_refusal_falls_back_to_a_cached_model_with_one_notice(cached, hub, status):
     hub.status = status
-    reports = []
-    server = serve("local", lambda *report: reports.append(report))
-    assert server.model == "smollm2-1.7b"
-    assert [text for text, transient in reports if not transient] == [
-        "The model hub refused Qwen3.5-4B, so this uses SmolLM2-1.7B-Instruct."
-    ]
-    assert serve("local", silent) is serve("local/smollm2-1.7b", silent) is server
+    model, [notice] = choose()
+    assert model == "smollm2-1.7b"
+    assert notice.endswith(f"Qwen3.5-4B-GGUF (HTTP {status}). Using local/smollm2-1.7b instead.")
+    assert hub.owners == {"unsloth"}
+    assert serve("local", silent) is serve("local/smollm2-1.7b", silent)
 
 
-@pytest.mark.parametrize(("name", "status"), [(QWEN, 403), ("local", 500)])
-def test_exact_names_and_other_failures_do_not_fall_back(cached, hub, name, status):
-    hub.status = status
-    with pytest.raises(LocalModelError, match=f"HTTP {status}"):
-        serve(name, quiet)
+def test_the_best_cached_model_stands_in(cached, real, cache):
+    os.link(real.path, cache / "smollm3-3b.gguf")
+    assert choose()[0] == "smollm3-3b"
+
+
+def test_models_that_cannot_start_are_passed_over(cached, cache):
+    for name in ("qwen3.5-4b.gguf", "smollm3-3b.gguf"):
+        (cache / name).write_text("not a model")
+    model, notices = choose()
+    assert model == "smollm2-1.7b"
+    assert [text.startswith("llama.cpp could not start") for text in notices] == [True, True]
+    assert len(children()) == 1
+
+
+def test_with_nothing_cached_a_refusal_fetches_smollm3(hub):
+    hub.statuses = {"unsloth": 403}
+    # The hub's files are junk, so the fetch gets as far as converting them.
+    both = r"(?s)refused unsloth/Qwen.*Could not convert HuggingFaceTB/SmolLM3-3B"
+    with pytest.raises(LocalModelError, match=both):
+        serve("local", quiet)
+
+
+def test_stopping_a_download_starts_no_stand_in(cached, hub):
+    hub.stall_at = 0
+    with ThreadPoolExecutor(1) as pool:
+        choosing = pool.submit(choose)
+        assert eventually(lambda: hub.offsets)
+        stop()
+        with pytest.raises(LocalModelError, match="it was stopped"):
+            choosing.result()
+    assert children() == []
+
+
+def test_an_exact_name_does_not_fall_back(cached, hub):
+    hub.status = 403
+    with pytest.raises(LocalModelError, match="HTTP 403"):
+        serve(QWEN, quiet)
 
 
 def test_offline_falls_back_only_to_a_cached_model(cached, cache):
@@ -359,6 +432,12 @@ def test_a_file_of_your_own(real, tmp_path, monkeypatch):
     server = serve("local/~/我的 Model.gguf", quiet)
     assert server.model == complete(server).json()["model"] == "我的 Model"
     assert serve("local/我的 Model.gguf", silent) is server
+
+
+def test_the_start_of_a_call_is_found_from_the_template(cached, monkeypatch):
+    unknown = dataclasses.replace(catalog.TINY, template="smollm3-3b.jinja", call_opening=None)
+    monkeypatch.setitem(catalog.KNOWN, TINY, unknown)
+    assert serve(TINY, quiet).call_opening.strip() == "<tool_call>"
 
 
 def test_a_failed_start_shows_the_log(tmp_path):

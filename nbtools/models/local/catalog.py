@@ -77,14 +77,14 @@ TINY = Model(
 )
 KNOWN = {f"local/{model.name}": model for model in (DEFAULT, FALLBACK, SMALL, TINY)}
 
-# What plain `local` can mean, best first. TINY is left out, since its answers are only for tests.
-CANDIDATES = (DEFAULT, FALLBACK, SMALL)
+# What can take the default's place, best first. TINY cannot, since its answers are only for tests.
+STAND_INS = (FALLBACK, SMALL)
 
 
 def context_of(name: str) -> int:
-    """The size of a model's context. Plain `local` may turn out to mean any candidate."""
+    """The size of a model's context. Plain `local` may turn out to mean any stand-in."""
     if name.lower() == "local":
-        return min(model.context for model in CANDIDATES)
+        return min(model.context for model in (DEFAULT, *STAND_INS))
     return find(name).context
 
 

@@ -4,9 +4,9 @@
 another. Each model has a lock, so threads that ask for it at once wait for one start and then
 share the server. A server that has died is replaced on the next request.
 
-Plain `local` means the first of the catalog's candidates that can be served. After a failure, only
-models that are in the cache already are tried, with one exception. The fallback is downloaded when
-the trouble lies with the default itself, and not with the network or the disk.
+Plain `local` means the default model. If that cannot be served, it means the best stand-in that is
+in the cache already. Failing that, the fallback is downloaded, but only when the trouble lies with
+the default itself: a broken network or a full disk would stop that download too.
 """
 
 import json
@@ -18,7 +18,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from nbtools.errors import ConfigError, LocalModelError
-from nbtools.models.local.catalog import CANDIDATES, DEFAULT, FALLBACK, Model, Source, find
+from nbtools.models.local.catalog import DEFAULT, FALLBACK, STAND_INS, Model, Source, find
 from nbtools.models.local.child import Child, Stopped, end_all
 from nbtools.models.model import Report
 from nbtools.stopping.token import CancelToken
@@ -109,10 +109,11 @@ def _resolve(name: str, report: Report, token: CancelToken) -> Model:
 def _choose_default(report: Report, token: CancelToken) -> Model:
     """Start the best model that can be had, and tell the user why any better one could not."""
     _require("xllamacpp")
+    cached = [model for model in STAND_INS if os.path.isfile(model.path)]
+    candidates = [DEFAULT, *cached]
     failures: list[LocalModelError] = []
-    for model in CANDIDATES:
-        if not _is_worth_trying(model, failures):
-            continue
+    while candidates:
+        model = candidates.pop(0)
         if failures:
             report(f"{_cause(failures[-1])}. Using local/{model.name} instead.", False)
         try:
@@ -121,15 +122,11 @@ def _choose_default(report: Report, token: CancelToken) -> Model:
             raise
         except LocalModelError as error:
             failures.append(error)
+            if model is DEFAULT and isinstance(error, _Unusable) and FALLBACK not in cached:
+                candidates.append(FALLBACK)
         else:
             return model
     raise LocalModelError("\n\n".join(map(str, failures)))
-
-
-def _is_worth_trying(model: Model, failures: list[LocalModelError]) -> bool:
-    if model is DEFAULT or os.path.isfile(model.path):
-        return True
-    return model is FALLBACK and isinstance(failures[0], _Unusable)
 
 
 def _cause(error: LocalModelError) -> str:
