@@ -1,11 +1,18 @@
 """All three protocols against the real llama.cpp server and SmolLM2-135M."""
 
+import json
 from dataclasses import dataclass
 
+import httpx
+import numpy as np
+import pandas as pd
 import pytest
 
 from nbtools import Chat
+from nbtools.loop.plan import Options
 from nbtools.models import local
+from nbtools.models.local import catalog
+from nbtools.testing import call
 
 
 def get_weather(city: str):
@@ -64,3 +71,26 @@ def test_a_forced_call_has_no_prose_before_it(protocol):
     turn = chat.ask("Write a long poem about the sea.", "required")
     assert [call.name for call in turn.rounds[0].calls] == ["get_weather"]
     assert turn.rounds[0].text == ""
+
+
+def test_a_profiled_table_a_long_result_and_a_reply_fit_the_smallest_context(make, provider):
+    numbers = np.random.default_rng(0).normal(size=(50_000, 40))
+    orders = pd.DataFrame(numbers).add_prefix("amount_")
+
+    def query(text: str):
+        """Run one query."""
+        return orders.head(500)
+
+    max_result = Chat("local").plan(Options()).max_result
+    chat = make(call("query", text="from orders"), "Done.", tools=[query], max_result=max_result)
+    chat.ask("What do the orders come to?", variables={"orders": orders})
+
+    # The 135M has the 1.7B's tokenizer, which spends a token on every digit.
+    server = local.serve("local/smollm2-135m", lambda *_: None)
+    tokens = httpx.post(
+        server.url.replace("/v1", "/tokenize"),
+        headers={"Authorization": f"Bearer {server.key}"},
+        json={"content": json.dumps(provider.requests[-1].body)},
+        trust_env=False,
+    ).json()["tokens"]
+    assert max_result < len(tokens) < catalog.SMALL.context - 1024

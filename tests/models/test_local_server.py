@@ -227,6 +227,36 @@ def test_the_converted_model_calls_a_tool(cached):
     assert server.model == reply["model"] == "smollm2-135m"
 
 
+@pytest.mark.parametrize(
+    ("name", "follow_up"),
+    [("smollm3-3b", "And Lima?"), ("smollm2-1.7b", "And Lima? (Call a function for this.)")],
+)
+def test_a_follow_up_is_shown_the_earlier_call(real, cache, name, follow_up):
+    os.link(real.path, cache / f"{name}.gguf")
+    server = serve(f"local/{name}", quiet)
+    function = {"name": "weather", "arguments": '{"city": "Oslo"}'}
+    messages = [
+        {"role": "user", "content": "Oslo?"},
+        {
+            "role": "assistant",
+            "tool_calls": [{"id": "1", "type": "function", "function": function}],
+        },
+        {"role": "tool", "tool_call_id": "1", "content": "snow"},
+        {"role": "assistant", "content": "It is cold."},
+        {"role": "user", "content": "And Lima?"},
+    ]
+    tool = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
+    prompt = httpx.post(
+        server.url.replace("/v1", "/apply-template"),
+        headers={"Authorization": f"Bearer {server.key}"},
+        json={"messages": messages, "tools": [tool]},
+        trust_env=False,
+    ).json()["prompt"]
+    assert server.call_opening + '{"name": "weather", "arguments": {"city": "Oslo"}}' in prompt
+    assert "user\nOslo?<|im_end|>" in prompt
+    assert f"user\n{follow_up}<|im_end|>" in prompt
+
+
 def test_the_key_is_required_and_keys_stay_private(cached, monkeypatch):
     for name in ("OPENAI_API_KEY", "LANGSMITH_API_KEY", "HF_TOKEN"):
         monkeypatch.setenv(name, "provider-secret")

@@ -1,6 +1,6 @@
 """Download a model's files from the hub, going on from where an earlier attempt stopped.
 
-The hub's own `hf_hub_download` throws a half-written file away, so this appends to the files itself.
+The hub's own `hf_hub_download` throws half-written files away, so this module appends to them.
 They grow in a folder that is named after their versions, which keeps the start of one version from
 being joined to the end of another. A file is whole once it has the size that the hub gives.
 """
