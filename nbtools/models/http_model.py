@@ -26,7 +26,9 @@ from nbtools.models.bodies import BodyWriter
 from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import KEPT_REPLY_BYTES, Context, Model, Report
+from nbtools.protocols import repeats
 from nbtools.protocols.base import Quirk, demand, forces
+from nbtools.protocols.draft import Draft
 from nbtools.record import Reply, Round
 from nbtools.record.exchange import Exchange, Response
 from nbtools.stopping.token import CancelToken
@@ -185,7 +187,9 @@ class _Request:
         try:
             with self._slot():
                 keep_alive = "no_keep_alive" not in quirks
-                outcome = post.send(model.pool, keep_alive, self._recorder.draft_grew)
+                outcome = post.send(model.pool, keep_alive, lambda: self._draft_grew(draft))
+            if self._may_repeat:
+                outcome = repeats.without_repeats(outcome)
         except RequestError as error:
             error.message = keys.hide(error.message, secrets)
             outcome = error
@@ -193,6 +197,19 @@ class _Request:
             self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
         assert outcome is not None
         return outcome
+
+    @property
+    def _may_repeat(self) -> bool:
+        """Whether this is a forced call on a local model, which can go round in circles."""
+        return self._model.endpoint.is_local and forces(self._choice)
+
+    def _draft_grew(self, draft: Draft) -> bool:
+        """Returns whether to hear of further growth."""
+        wanted = self._recorder.draft_grew()
+        if not self._may_repeat:
+            return wanted
+        repeats.end_if_repeating(draft)
+        return True
 
     def _secrets(self, address: Address) -> list[str]:
         """All that this server is given, and so might repeat."""
