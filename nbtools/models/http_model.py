@@ -28,7 +28,9 @@ from nbtools.models.bodies import BodyWriter
 from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import KEPT_REPLY_BYTES, Context, Model, Report
+from nbtools.protocols import repeats
 from nbtools.protocols.base import Quirk, demand, forces
+from nbtools.protocols.draft import Draft
 from nbtools.record import Reply, Round
 from nbtools.record.exchange import Exchange, Response
 from nbtools.stopping.token import CancelToken
@@ -55,6 +57,8 @@ class Address:
     url: str
     key: Key
     model: str
+    call_opening: str = ""
+    """The text with which a local model starts a call."""
 
 
 class HttpModel(Model):
@@ -121,7 +125,8 @@ class HttpModel(Model):
         server = local.serve(self.endpoint.model, report, token)
         report("", True)
         keys.remember(server.key)
-        return Address(server.url + self.endpoint.protocol.path, Key(server.key), server.model)
+        url = server.url + self.endpoint.protocol.path
+        return Address(url, Key(server.key), server.model, server.call_opening)
 
 
 class _Request:
@@ -178,7 +183,9 @@ class _Request:
         headers = model.credentials.headers_for(model.endpoint, address.key)
         secrets = self._secrets(address)
         left_out = self._selection.left_out(quirks)
-        body = self._writer.write(self._choice, quirks, model.spoiled, left_out)
+        body = self._writer.write(
+            self._choice, quirks, model.spoiled, left_out, address.call_opening
+        )
         exchange = Exchange(
             redaction.url(address.url, secrets),
             redaction.request_headers(headers, address.key),
@@ -197,7 +204,9 @@ class _Request:
         try:
             with self._slot():
                 keep_alive = "no_keep_alive" not in quirks
-                outcome = post.send(model.pool, keep_alive, self._recorder.draft_grew)
+                outcome = post.send(model.pool, keep_alive, lambda: self._draft_grew(draft))
+            if self._may_repeat:
+                outcome = repeats.without_repeats(outcome)
         except RequestError as error:
             error.message = keys.hide(error.message, secrets)
             outcome = error
@@ -205,6 +214,19 @@ class _Request:
             self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
         assert outcome is not None
         return outcome
+
+    @property
+    def _may_repeat(self) -> bool:
+        """Whether this is a forced call on a local model, which can go round in circles."""
+        return self._model.endpoint.is_local and forces(self._choice)
+
+    def _draft_grew(self, draft: Draft) -> bool:
+        """Returns whether to hear of further growth."""
+        wanted = self._recorder.draft_grew()
+        if not self._may_repeat:
+            return wanted
+        repeats.end_if_repeating(draft)
+        return True
 
     def _secrets(self, address: Address) -> list[str]:
         """All that this server is given, and so might repeat."""
