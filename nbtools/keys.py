@@ -18,6 +18,8 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 HIDDEN = "[key hidden]"
+HIDDEN_VALUE = "[hidden]"
+"""Stands for a header's value that is not known to be harmless."""
 
 # A shorter key, such as "ollama", may well be an ordinary word in a tool's result.
 LONG = 16

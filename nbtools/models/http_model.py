@@ -17,6 +17,7 @@ import contextlib
 import random
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -55,6 +56,8 @@ class Address:
     url: str
     key: Key
     model: str
+    key_file: Callable[[str], str] | None = None
+    """As in `Exchange`."""
 
 
 class HttpModel(Model):
@@ -117,11 +120,13 @@ class HttpModel(Model):
     def _local_address(self, report: Report, token: CancelToken) -> Address:
         """This starts the local model's server, if it is not running."""
         from nbtools.models import local
+        from nbtools.models.local import key_files
 
         server = local.serve(self.endpoint.model, report, token)
         report("", True)
         keys.remember(server.key)
-        return Address(server.url + self.endpoint.protocol.path, Key(server.key), server.model)
+        url = server.url + self.endpoint.protocol.path
+        return Address(url, Key(server.key), server.model, key_files.write)
 
 
 class _Request:
@@ -184,7 +189,13 @@ class _Request:
             redaction.request_headers(headers, address.key),
             address.key.variable,
             body.shown,
+            key_is_in_variable=address.key.source == "variable",
+            key_file=address.key_file,
         )
+        if self._round.choice != "auto":
+            unforced = self._choice != self._round.choice
+            narrowed = "no_named_choice" in quirks and not unforced
+            self._recorder.choice_adapted(narrowed, unforced)
         draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
         unsent = self._selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)

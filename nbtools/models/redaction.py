@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from nbtools import keys
 from nbtools.models.credentials import Key
+from nbtools.record import curl
 
-_HIDDEN = "[hidden]"
 _OPEN_HEADERS = ("content-type", "user-agent", "anthropic-version", "anthropic-beta")
 _OPEN_PARAMETERS = ("api-version", "api_version", "version", "beta", "alt")
 
@@ -56,7 +56,7 @@ def request_headers(sent: Mapping[str, str], key: Key) -> dict[str, str]:
         elif key.value and value in (key.value, f"Bearer {key.value}"):
             shown[name] = value.removesuffix(key.value) + keys.HIDDEN
         else:
-            shown[name] = _HIDDEN
+            shown[name] = keys.HIDDEN_VALUE
     return shown
 
 
@@ -67,7 +67,7 @@ def response_headers(
     for raw_name, raw_value in received:
         name = raw_name.decode("latin-1").lower()
         if "cookie" in name:
-            shown.append((name, _HIDDEN))
+            shown.append((name, keys.HIDDEN_VALUE))
         else:
             shown.append((name, keys.hide(raw_value.decode("latin-1"), secrets)))
     return shown
@@ -88,12 +88,14 @@ def secrets_in(fields: Any, name: str = "") -> Iterator[str]:
             yield secret
 
 
-def extra_body(fields: Any, secrets: Sequence[str]) -> Any:
+def extra_body(fields: Any, secrets: Sequence[str], path: tuple[str, ...] = ()) -> Any:
     """A copy with `secrets` hidden. Once encoded, one with a quotation mark would be missed."""
     if isinstance(fields, Mapping):
-        return {name: extra_body(value, secrets) for name, value in fields.items()}
+        return {
+            name: extra_body(value, secrets, (*path, str(name))) for name, value in fields.items()
+        }
     if isinstance(fields, list | tuple):
-        return [extra_body(value, secrets) for value in fields]
+        return [extra_body(value, secrets, (*path, str(n))) for n, value in enumerate(fields)]
     if isinstance(fields, str):
-        return keys.hide(fields, secrets)
+        return keys.hide(fields, secrets).replace(keys.HIDDEN, curl.hidden_field("_".join(path)))
     return fields

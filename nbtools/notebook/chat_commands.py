@@ -7,7 +7,7 @@ from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.loop.plan import Options
 from nbtools.loop.results import Results
-from nbtools.notebook import attached, cells, history_commands, lines, mentions
+from nbtools.notebook import attached, cells, curl_command, history_commands, lines, mentions
 from nbtools.notebook.session import AskCell, Session
 from nbtools.record import Turn
 from nbtools.toolbox.variables import look_up
@@ -32,6 +32,8 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
         history_commands.show(shell, session, options.show)
     if options.code is not None:
         history_commands.insert_code(shell, session, options.code)
+    if options.curl is not None:
+        curl_command.show(shell, session, options.curl)
     if _asks_for_a_turn(options):
         return
 
@@ -53,7 +55,7 @@ def _check_chat_options(options: Namespace) -> None:
 
 
 def _asks_for_a_turn(options: Namespace) -> bool:
-    return options.show is not None or options.code is not None
+    return any(value is not None for value in (options.show, options.code, options.curl))
 
 
 def _calls_for_the_model(options: Namespace) -> bool:

@@ -7,7 +7,7 @@ from nbtools.models.providers import PROVIDERS
 from nbtools.notebook import lines, mcp_command
 from nbtools.notebook.tool_commands import COMMANDS
 from nbtools.protocols import PROTOCOLS
-from nbtools.record import CHOICES
+from nbtools.record import CHOICES, Turn
 
 _LOCAL_MODELS = ("local", "local/smollm2-1.7b", "local/smollm2-135m")
 
@@ -25,6 +25,8 @@ def complete(magics: Any, event: Any) -> list[str] | None:
     tools = magics.session.chat.tools.names()
     if partial.startswith("-"):
         options = _parser_for(words).flags
+    elif words[-1] == "--curl":
+        options = _round_addresses(magics.session.chat.turns)
     elif _wants_tool_names(words):
         options = tools
         # In a list such as a,b only the name after the last comma is being typed.
@@ -33,6 +35,16 @@ def complete(magics: Any, event: Any) -> list[str] | None:
         options = _values_after(words, tools)
     matches = [option for option in options if option.startswith(partial)]
     return matches or None
+
+
+def _round_addresses(turns: list[Turn]) -> list[str]:
+    """The rounds whose requests this kernel has."""
+    addresses = []
+    for turn_number, turn in enumerate(turns, 1):
+        for number, round in enumerate(turn.rounds, 1):
+            if round.live.exchange:
+                addresses.append(f"{turn_number}.{number}")
+    return addresses
 
 
 def _magic(words: list[str]) -> str:

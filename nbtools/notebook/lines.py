@@ -111,6 +111,7 @@ def chat_parser() -> Parser:
     parser.flag("--replay", nargs="?", const="")
     parser.flag("--show", nargs="?", const=LAST_TURN, type=int)
     parser.flag("--code", nargs="?", const=LAST_TURN, type=int)
+    parser.flag("--curl", nargs="?", const=str(LAST_TURN))
     return parser
 
 

@@ -163,6 +163,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --no-replay               leave replay
           --show [N]                draw a turn again
           --code [N]                insert a cell that repeats a turn's calls, with no model
+          --curl [T.R]              round R of turn T as a shell command; by default the last
         """
         from nbtools.notebook import chat_commands, lines
 

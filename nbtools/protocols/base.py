@@ -111,7 +111,7 @@ class Protocol(ABC):
         A field in `extra_body` replaces ours, and None there removes it.
         """
         if "no_named_choice" in quirks:
-            setup, choice = _choose_by_offer(setup, choice)
+            setup, choice = choose_by_offer(setup, choice)
 
         body: Json = {"model": model, "stream": stream}
         body |= self.options(setup, choice, stream, quirks)
@@ -136,7 +136,7 @@ def _without_additional_properties(part: object) -> object:
     return {key: _without_additional_properties(part[key]) for key in kept}
 
 
-def _choose_by_offer(setup: Setup, choice: str) -> tuple[Setup, str]:
+def choose_by_offer(setup: Setup, choice: str) -> tuple[Setup, str]:
     """Make a choice by narrowing the tools on offer, for a server that cannot be told it."""
     if names_tool(choice):
         chosen = tuple(tool for tool in setup.tools if tool.name == choice)

@@ -162,10 +162,10 @@ class Transcript:
         broken = turn.broken_round
         if broken:
             self._append(self.tail(broken.instruction))
-            self._append_reply(_last_word(turn, broken.text), [], None)
+            self._append_reply(last_word(turn, broken.text), [], None)
         elif self._unanswered:
             self._append(self.tail(""))
-            self._append_reply(_last_word(turn), [], None)
+            self._append_reply(last_word(turn), [], None)
         self._unanswered = []
 
     def _add_new_rounds(self, turn: Turn, until: Round | None) -> None:
@@ -276,7 +276,7 @@ class Transcript:
             self._hash.update(part)
 
 
-def _last_word(turn: Turn, partial_answer: str = "") -> str:
+def last_word(turn: Turn, partial_answer: str = "") -> str:
     if turn.ended_well:
         return "[Done.]"
     if partial_answer.strip():

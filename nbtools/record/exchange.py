@@ -4,11 +4,11 @@ Keys are hidden in each piece before it gets here, so an `Exchange` is safe to s
 """
 
 import json
-import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from nbtools import keys
+from nbtools.record import curl
 from nbtools.record.setup import Json
 
 
@@ -60,24 +60,16 @@ class Exchange:
     """The environment variable from which `curl` should read the key."""
     body: Body
     response: Response = Response()
+    key_is_in_variable: bool = True
+    """Whether nbtools read it from there too. Otherwise it was typed, or given as an argument."""
+    key_file: Callable[[str], str] | None = None
+    """For a local server: given `url`, it writes the key to a file, and returns the path."""
 
     def answered(self, response: Response) -> "Exchange":
-        return Exchange(self.url, self.headers, self.key_variable, self.body, response)
+        return replace(self, response=response)
 
     def request(self) -> Json:
-        return dict(json.loads(self._text(self.body)))
-
-    def news(self, with_tools: bool) -> tuple[Json, bool]:
-        """The request without what earlier ones sent, and whether it is whole even so."""
-        body = self.body
-        whole = body.length <= 1
-        if not whole:
-            body = Body(body.head, [b'"... the messages so far ..."'], 1, body.tail)
-        request: Json = json.loads(self._text(body))
-        if "tools" in request and not with_tools:
-            request["tools"] = "... as in round 1 ..."
-            whole = False
-        return request, whole
+        return dict(json.loads(self.text()))
 
     def reply(self) -> str:
         text = self.response.start.decode(errors="replace")
@@ -88,25 +80,10 @@ class Exchange:
     def reply_headers(self) -> dict[str, str]:
         return dict(self.response.headers)
 
-    def curl(self, data: str | None = None) -> str:
-        """The request as a shell command. `data`, such as "@file", stands in for its body."""
-        lines = [f"curl -N {shlex.quote(self.url)}"]
-        for name, value in self.headers.items():
-            lines.append(f"-H {self._quoted_header(name, value)}")
-        if data is not None:
-            lines.append(f"--data-binary {shlex.quote(data)}")
-            return " \\\n  ".join(lines)
-        # A quoted here-document is literal and, unlike an argument, may be of any size.
-        # The body is one line of JSON, so no line of it can end the document.
-        lines.append(f"--data-binary @- <<'JSON'\n{self._text(self.body)}\nJSON")
-        return " \\\n  ".join(lines)
+    def curl(self) -> curl.Command:
+        return curl.command(self)
 
-    def _text(self, body: Body) -> str:
+    def text(self) -> str:
+        """The request's body."""
         # A question may hold a key that nbtools was given only later.
-        return keys.hide(body.joined().decode())
-
-    def _quoted_header(self, name: str, value: str) -> str:
-        if value.endswith(keys.HIDDEN):
-            scheme = value.removesuffix(keys.HIDDEN)
-            return f'"{name}: {scheme}${self.key_variable}"'
-        return shlex.quote(f"{name}: {value}")
+        return keys.hide(self.body.joined().decode())

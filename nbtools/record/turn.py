@@ -239,6 +239,10 @@ class Round:
     """The model refuses images, so it got notes in their place."""
     unsent: tuple[int, ...] = ()
     """Of the images and PDFs that were new in its request, those that gave way to words."""
+    narrowed: bool = False
+    """The server cannot be told `choice`, so it was offered only the chosen tool, or none."""
+    unforced: bool = False
+    """The server refuses a forced choice, so `instruction` went in place of `choice`."""
 
     parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None
@@ -286,31 +290,40 @@ class Round:
     @property
     def request(self) -> Json:
         """The body that was sent."""
-        return self._exchange().request()
+        return self.exchange().request()
 
     @property
     def headers(self) -> dict[str, str]:
         """The headers that were sent, with the key hidden."""
-        return dict(self._exchange().headers)
+        return dict(self.exchange().headers)
 
     @property
     def reply(self) -> str:
         """The body that came back, up to its first megabyte."""
-        return self._exchange().reply()
+        return self.exchange().reply()
 
     @property
     def reply_headers(self) -> dict[str, str]:
-        return self._exchange().reply_headers()
+        return self.exchange().reply_headers()
 
     @property
     def curl(self) -> str:
         """The request as a shell command that reads the key from its variable."""
-        return self._exchange().curl()
+        return self.exchange().curl().text
 
-    def _exchange(self) -> Exchange:
-        if self.live.exchange is None:
-            raise ConfigError("This round sent no request here: it was replayed or restored.")
-        return self.live.exchange
+    def exchange(self) -> Exchange:
+        """The bytes of the last attempt. Only the process that sent them has them."""
+        if self.live.exchange is not None:
+            return self.live.exchange
+        if self.replayed:
+            raise ConfigError(
+                "This round sent no request here: it was replayed, and a saved turn keeps no URL, "
+                "headers or bytes. Run %chat --no-replay, and ask the question again."
+            )
+        raise ConfigError(
+            "This round sent no request here: it ended before that, or it was restored, and a "
+            "saved turn keeps no URL, headers or bytes. Ask the question again."
+        )
 
     def __repr__(self) -> str:
         return f"<Round {self.model} {self.stop}: {self.text[:60]!r}, {len(self.calls)} calls>"
@@ -331,6 +344,8 @@ class LiveTurn:
     """What the `python` tool's code bound in this turn."""
     saved_version: int | None = None
     """The version of the record from which it was loaded."""
+    in_magics: bool = False
+    """The magics asked it, so their commands can find it by its tag."""
     began: float = field(default_factory=time.perf_counter)
 
 

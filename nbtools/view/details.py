@@ -1,19 +1,14 @@
-"""What an opened row shows: a call's two sides, or a round's request and reply."""
+"""What an opened row shows: a call's two sides. `rounds.py` draws a round's."""
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from nbtools.record import Attachment, Call, Image, Json, Round
 from nbtools.util.text import clip, count
-from nbtools.view import attachments, displays, highlight, markdown, rows
+from nbtools.view import attachments, displays, highlight, markdown
 from nbtools.view.pen import Pen, attribute, text
-
-if TYPE_CHECKING:
-    from nbtools.record.exchange import Exchange
 
 # A saved page holds the details of every row, so each is cut short. The widget asks for the
 # details of one row at a time, and can afford far more.
@@ -21,9 +16,6 @@ SAVED_CHARACTERS = 1500
 LIVE_CHARACTERS = 100_000
 # Arguments shorter than this stay on one line.
 _SHORT_JSON = 70
-# Other reply headers may name the account, which does not belong in a notebook that is shared.
-_SAVED_REPLY_HEADERS = ("content-type", "request-id", "retry-after")
-_FILE_DATA = re.compile(r'(;base64,|"data": ")([A-Za-z0-9+/=]{64,})')
 
 
 def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
@@ -151,75 +143,6 @@ def attached(pen: Pen, parts: Sequence[Attachment]) -> str:
             extra = f"alt='{attribute(part.name)}' src='{url}'"
             thumbnails.append(pen("img", "figure", extra=extra))
     return pen("div", "aside", "".join(lines + thumbnails))
-
-
-def round(pen: Pen, round: Round, number: int) -> str:
-    """Two columns: what was sent, and what came back."""
-    about = _about(pen, round)
-    exchange = round.live.exchange
-    if exchange is None:
-        return pen.body(about + pen.label("No request was sent from this kernel."))
-    sent = about + _request(pen, exchange, number)
-    received = _reply(pen, exchange) + _headers(pen, exchange)
-    return pen.body(sent, received)
-
-
-def _about(pen: Pen, round: Round) -> str:
-    """What is known of a round even when its request and reply are not."""
-    facts = []
-    if round.host:
-        facts.append(f"{round.protocol} at {round.host}")
-    if round.first_token is not None and round.started is not None:
-        facts.append(f"first token after {rows.seconds(round.first_token - round.started)}")
-    if round.choice != "auto":
-        facts.append(f"choice: {round.choice}")
-    retries = [pen.pre(retry, "warn") for retry in round.retries]
-    parts = [
-        pen.label(rows.dotted(*facts)),
-        pen.labelled("Retries", "".join(retries)),
-        pen.labelled_pre("nbtools told the model", round.instruction),
-    ]
-    return "".join(parts)
-
-
-def _request(pen: Pen, exchange: Exchange, number: int) -> str:
-    """The request's body, and a curl command that repeats it."""
-    if pen.live:
-        request = exchange.request()
-        is_whole = True
-    else:
-        # Every request repeats the history, so a page that saved them whole would grow with it.
-        request, is_whole = exchange.news(with_tools=number == 1)
-    body = json.dumps(request, ensure_ascii=False, indent=1)
-    body, files = _FILE_DATA.subn(_elided, body)
-
-    # A command that is cut would not run, so a long body is left out of it altogether.
-    if is_whole and not files and len(body) <= 3 * _limit(pen):
-        curl = pen.labelled_pre("curl", exchange.curl())
-    else:
-        label = f"curl · this Turn's rounds[{number - 1}].curl has the body too"
-        curl = pen.labelled_pre(label, exchange.curl("@request.json"))
-    return pen.labelled("Request", _clipped(pen, body)) + curl
-
-
-def _elided(file: re.Match[str]) -> str:
-    """A file's base64 would crowd out the rest of a request, and the record holds it already."""
-    return f"{file[1]}[… {len(file[2]):,} characters of base64 …]"
-
-
-def _reply(pen: Pen, exchange: Exchange) -> str:
-    if not exchange.response.start:
-        return ""
-    return pen.labelled(f"Reply · {exchange.response.status}", _clipped(pen, exchange.reply()))
-
-
-def _headers(pen: Pen, exchange: Exchange) -> str:
-    """The headers in both directions, marked as curl -v marks them."""
-    lines = [f"> {name}: {value}" for name, value in exchange.headers.items()]
-    for name, value in exchange.reply_headers().items():
-        if pen.live or name.endswith(_SAVED_REPLY_HEADERS):
-            lines.append(f"< {name}: {value}")
-    return pen.labelled("Headers", pen.pre("\n".join(lines)))
 
 
 def _limit(pen: Pen) -> int:

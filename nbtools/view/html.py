@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from nbtools import keys
 from nbtools.record import Turn
 from nbtools.util.text import clip
-from nbtools.view import approval, details, markdown, outline, rows, streaming
+from nbtools.view import approval, details, markdown, outline, rounds, rows, streaming
 from nbtools.view import text as plain
 from nbtools.view.outline import Item
 from nbtools.view.pen import OPTIONAL_RULES, Pen, attribute, text
@@ -129,8 +129,8 @@ def _body(pen: Pen, item: Item) -> str:
     match item.kind:
         case "call" if item.call:
             return details.call(pen, item.call, item.round, item.following)
-        case "round":
-            return details.round(pen, item.round, item.number)
+        case "round" if item.turn:
+            return rounds.body(pen, item.turn, item.number)
         case "reasoning":
             return pen.body(pen.pre(streaming.reasoning(item.round, _LATEST_REASONING)))
         case "said":

@@ -43,6 +43,7 @@ class Item(NamedTuple):
     following: Round | None = None
     """The round whose request holds a call's result."""
     attachments: tuple[Attachment, ...] = ()
+    turn: Turn | None = None
 
 
 def items(turn: Turn) -> Iterator[Item]:
@@ -55,7 +56,7 @@ def items(turn: Turn) -> Iterator[Item]:
     for number, round in enumerate(rounds, 1):
         following = rounds[number] if number < len(rounds) else None
         key = f"r{number}"
-        yield Item(key, "round", round, number)
+        yield Item(key, "round", round, number, turn=turn)
         if streaming.has_reasoning(round):
             yield Item(f"{key}t", "reasoning", round, number)
         if _said_in_passing(round, is_last=number == len(rounds)):

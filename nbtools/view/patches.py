@@ -131,7 +131,4 @@ def _state(item: Item, opened: bool) -> object:
         return opened, len(item.call.content), sent
     if not streaming.in_progress(item.round):
         return opened, "ended"
-    if item.kind == "round" and opened:
-        # A request and its reply are costly to draw, so they do not follow every token.
-        return len(item.round.retries), item.round.first_token
     return None

@@ -80,6 +80,11 @@ def serve(name: str, report: Report, token: CancelToken | None = None) -> LocalS
         return _start(model, report, token)
 
 
+def running() -> list[LocalServer]:
+    """The servers that are alive."""
+    return [each.server for each in list(_running.values()) if each.child.alive]
+
+
 def stop() -> None:
     """End every server, and any download or conversion. `serve` starts afresh afterwards."""
     global _default
