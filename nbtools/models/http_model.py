@@ -186,16 +186,13 @@ class _Request:
         body = self._writer.write(self._choice, quirks, model.spoiled, left_out)
         exchange = Exchange(
             redaction.url(address.url, secrets),
-            redaction.request_headers(headers, address.key),
+            redaction.request_headers(headers, address.key, address.url),
             address.key.variable,
             body.shown,
             key_is_in_variable=address.key.source == "variable",
             key_file=address.key_file,
         )
-        if self._round.choice != "auto":
-            unforced = self._choice != self._round.choice
-            narrowed = "no_named_choice" in quirks and not unforced
-            self._recorder.choice_adapted(narrowed, unforced)
+        self._record_choice()
         draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
         unsent = self._selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
@@ -216,6 +213,14 @@ class _Request:
             self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
         assert outcome is not None
         return outcome
+
+    def _record_choice(self) -> None:
+        asked = self._round.choice
+        if asked == "auto":
+            return
+        unforced = self._choice != asked
+        narrowed = "no_named_choice" in self._model.quirks and not unforced
+        self._recorder.choice_adapted(narrowed, unforced)
 
     def _secrets(self, address: Address) -> list[str]:
         """All that this server is given, and so might repeat."""

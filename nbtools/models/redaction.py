@@ -48,7 +48,7 @@ def _parameter(field: str) -> str:
     return f"{name}={keys.HIDDEN}" if equals else keys.HIDDEN
 
 
-def request_headers(sent: Mapping[str, str], key: Key) -> dict[str, str]:
+def request_headers(sent: Mapping[str, str], key: Key, url: str) -> dict[str, str]:
     shown = {}
     for name, value in sent.items():
         if name in _OPEN_HEADERS:
@@ -57,6 +57,9 @@ def request_headers(sent: Mapping[str, str], key: Key) -> dict[str, str]:
             shown[name] = value.removesuffix(key.value) + keys.HIDDEN
         else:
             shown[name] = keys.HIDDEN_VALUE
+    if "@" in _pieces(url)[0]:
+        # httpx sends a URL's user and password in this header, in place of any key.
+        shown["authorization"] = f"Basic {keys.HIDDEN}"
     return shown
 
 

@@ -60,7 +60,11 @@ class _Writer:
 
     def command(self) -> Command:
         lines = [f"curl -N {self._address()}"]
-        for name, value in self._exchange.headers.items():
+        headers = dict(self._exchange.headers)
+        if "URL_LOGIN" in self._variables:
+            # curl makes this header from the URL, as httpx did.
+            del headers["authorization"]
+        for name, value in headers.items():
             lines.append(f"-H {self._header(name, value)}")
         lines.append(f"--data @- {self._document()}")
         return Command(" \\\n  ".join(lines), self._variables)
@@ -71,8 +75,7 @@ class _Writer:
         return f"${{{variable}:?set it to {meaning}}}"
 
     def _address(self) -> str:
-        # nbtools sends no user name or password from a URL, where curl would.
-        url = self._exchange.url.replace(f"//{keys.HIDDEN}@", "//")
+        url = self._exchange.url
         first, *pieces = url.split(keys.HIDDEN)
         words = shlex.quote(first)
         before = first
@@ -83,12 +86,14 @@ class _Writer:
             before = piece
         if re.search(r"[\[\]{}]", "".join([first, *pieces])):
             words += " --globoff"
-        if is_loopback(urlsplit(first).hostname or ""):
+        if is_loopback(urlsplit(url.replace(keys.HIDDEN, "")).hostname or ""):
             # nbtools never goes through a proxy to reach this computer.
             words += " --noproxy '*'"
         return words
 
     def _url_variable(self, before: str, number: int) -> str:
+        if before.endswith("://"):
+            return self._required("URL_LOGIN", "the user:password of the URL")
         parameter = re.search(r"[?&]([\w.-]+)=$", before, re.ASCII)
         if parameter:
             name = parameter[1]
