@@ -29,7 +29,9 @@ def show(shell: Any, session: Session, typed: str) -> None:
 
 
 def _notes(exchange: Exchange, command: Command) -> list[str]:
-    notes = [f"Export {name} first, with {meaning}." for name, meaning in command.variables.items()]
+    notes = []
+    for name, meaning in command.variables.items():
+        notes.append(f"Before you run it, export {name} with {meaning}.")
     if exchange.key_file:
         notes.append("It works on the kernel's computer, for as long as the local model runs.")
     if exchange.text().encode() != exchange.body.joined():

@@ -58,7 +58,7 @@ def _live_command(pen: Pen, exchange: Exchange) -> str:
 def curl_bundle(
     title: str, command: str, notes: Sequence[str], exchange: Exchange
 ) -> dict[str, str]:
-    """What %chat --curl shows. The plain form is the command alone, so that all of it can run."""
+    """What %chat --curl shows. The plain form has its notes as comments, so all of it runs."""
     pen = Pen(0)
     parts = [
         pen.label(f"{title} · click the command to select all of it"),
@@ -69,7 +69,8 @@ def curl_bundle(
     page = pen("div", "curl", "".join(parts))
     # These classes keep MathJax from reading the command's dollar signs as formulas.
     page = f"<div class='tex2jax_ignore mathjax_ignore' data-lm-suppress-shortcuts>{page}</div>"
-    return {"text/html": keys.hide(page), "text/plain": command}
+    plain = "\n".join([command, *(f"# {note}" for note in notes)])
+    return {"text/html": keys.hide(page), "text/plain": plain}
 
 
 def _fold(pen: Pen, title: str, inner: str) -> str:

@@ -289,7 +289,8 @@ def test_too_many_images_drops_only_the_oldest(make, provider, protocol, message
     turn = chat.ask("Q", attach="a.png")
     assert sent(provider.requests[-1]) == [shade(2), shade(1)]
     page = bundle(turn)["text/html"]
-    assert (page.count("but not 1 image"), page.count("and 1 image")) == (1, 2)
+    # Each is said in its call's row, and again in the round that took the result.
+    assert (page.count("but not 1 image"), page.count("and 1 image")) == (2, 4)
     chat.ask("And this?", attach="a.png")
     assert sent(provider.requests[-1]) == [shade(1), PNG]
 
