@@ -5,19 +5,24 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
+from nbtools.errors import ConfigError
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
 from nbtools.models.model import Model
 from nbtools.models.route import Route
 from nbtools.protocols import history
-from nbtools.record import Json, Turn, Usage
+from nbtools.record import Call, Json, Turn, Usage
+from nbtools.record.services import Origin, Services
+from nbtools.results import describe
 from nbtools.results.files import Attach
+from nbtools.running import post_mortem
 from nbtools.running.approval import Approve
 from nbtools.running.caller import run_async, run_blocking
 from nbtools.settings import Settings
@@ -300,9 +305,16 @@ class Chat:
                 self._conversation.counts.reserve(name)
             if turn.live.saved_version and not turn.live.conversation:
                 turn.live.conversation = turns if turn in turns else others
+            self.adopt(turn)
         self.turns = turns
         if turns and self.system is None:
             self.system = turns[-1].setup.system or None
+
+    def adopt(self, turn: Turn) -> None:
+        """Let a turn's calls be run again with this chat's tools, unless they have a chat."""
+        origin = Origin(_Owner(self), turn)
+        for call in turn.calls:
+            call.live.origin = call.live.origin or origin
 
     # The two steps of `ask`, which the magics take with choices of their own
 
@@ -314,17 +326,21 @@ class Chat:
         approve: Approve | None = None,
     ) -> Plan:
         """Check and freeze all that a turn needs. `approve` applies if the chat has none."""
-        user = User(
+        user = self._user(approve)
+        if tools is None:
+            tools = list(self.tools)
+        model = model or self.route.model()
+        return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+
+    def _user(self, approve: Approve | None = None) -> User:
+        return User(
             self.approve or approve or frontend.ask_approval,
             frontend.ask_key,
             frontend.Status(),
             frontend.display_detours(),
             frontend.user_namespace(),
+            _Owner(self),
         )
-        if tools is None:
-            tools = list(self.tools)
-        model = model or self.route.model()
-        return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
 
     def question(
         self,
@@ -340,6 +356,52 @@ class Chat:
         if self.route.endpoint:
             name += f" at {self.route.endpoint.host}"
         return f"<Chat {name}: {count(len(self.turns), 'turn')}, {count(len(self.tools), 'tool')}>"
+
+
+class _Owner:
+    """A call's way back to its chat. It does not keep the chat, or its connections, alive."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat = weakref.ref(chat)
+        self._equipment = (chat.tools, chat.approve, chat.settings)
+
+    def chat(self) -> Chat:
+        """The chat, or one that is equipped as it was."""
+        chat = self._chat()
+        if chat is None:
+            chat = Chat()
+            chat._tools, chat.approve, chat.settings = self._equipment
+        return chat
+
+
+def rerun_call(
+    call: Call, changes: Mapping[str, object], mentions: Mapping[str, object] | None = None
+) -> Call:
+    """What `Call.rerun` does. `mentions` are further objects that the arguments may name."""
+    from nbtools.loop.rerun import Rerun
+    from nbtools.view import calls
+
+    origin = call.live.origin
+    if origin is None:
+        raise ConfigError(
+            "This call has no chat to run it: its turn is still running, or is a copy. "
+            "chat.restore([turn]) gives a copy to a chat."
+        )
+    chat = origin.owner.chat()
+    limit = chat.max_result or describe.LIMIT
+    rerun = Rerun(call, origin, list(chat.tools), chat._user(), chat._conversation.counts, limit)
+    rerun.prepare(changes, mentions or {})
+    new = run_blocking(rerun)
+    if frontend.shell():
+        frontend.shell().display_pub.publish(calls.compared(call, new, list(rerun.renewed)))
+    return new
+
+
+def _debug(call: Call) -> None:
+    """What `Call.debug` does."""
+    from nbtools.frontend.debugger import open_debugger
+
+    open_debugger(post_mortem.failure_of(call))
 
 
 def _code_of(turn: Turn) -> str:
@@ -360,4 +422,6 @@ def _has_asked(chat: Chat, turn: Turn) -> bool:
     return turn in chat.turns or turn in (chat.last_map or ())
 
 
-Turn.code_writer = _code_of
+Services.code = _code_of
+Services.rerun = rerun_call
+Services.debug = _debug

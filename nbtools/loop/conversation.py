@@ -8,7 +8,9 @@ from nbtools.loop.plan import Plan
 from nbtools.loop.run import TurnRun
 from nbtools.models.model import Model, Report
 from nbtools.record import Turn, new_id
+from nbtools.running import post_mortem
 from nbtools.running.caller import Caller, Task
+from nbtools.running.scope import current_scope
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.names import ResultCounts
 
@@ -63,6 +65,9 @@ class Question(Task[Turn]):
         history = conversation.turns
         chat = history[-1].chat if history else new_id()
         self._run = TurnRun(self._plan, self._text, history, chat)
+        # A chat inside a tool must not cost the turn around it its frames.
+        if current_scope.get() is None:
+            self._run.post_mortems = post_mortem.begin(self._run.turn)
         if self._watcher:
             self._watcher.start(self._run.turn)
 

@@ -39,6 +39,8 @@ class User:
     """How to capture what a tool displays."""
     namespace: Mapping[str, object] | None = None
     """The globals of the user's cells."""
+    owner: object = None
+    """As in `Origin.owner`."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,6 +17,7 @@ from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveTurn
 from nbtools.running.caller import Caller
+from nbtools.running.post_mortem import PostMortems
 from nbtools.running.runner import Equipment, Runner
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.names import Names
@@ -47,9 +48,17 @@ class TurnRun:
         live.conversation = self.history
         self._recorder = Recorder(asked, live, plan.listeners)
         self.turn = self._recorder.turn
+        self.post_mortems: PostMortems | None = None
+        """Where to keep the frames of failed calls. The rows of a map keep none."""
 
     def run(self, caller: Caller) -> Turn:
         """Carry the turn to its end. However that comes, it is closed and whole."""
+        try:
+            return self._run(caller)
+        finally:
+            self._recorder.calls_handed_to(self._plan.user.owner)
+
+    def _run(self, caller: Caller) -> Turn:
         try:
             status = self._rounds(caller)
         except EndedAsSaved:
@@ -74,6 +83,7 @@ class TurnRun:
         cause = token.cause or "interrupt"
         replaying = self._plan.model.is_replaying
         self._recorder.turn_ended("interrupted", cause=cause, replay_failed=replaying)
+        self._recorder.calls_handed_to(self._plan.user.owner)
 
     def _fail(self, error: str, withheld: bool = False) -> None:
         replaying = self._plan.model.is_replaying
@@ -130,7 +140,12 @@ class TurnRun:
     def _runner(self, caller: Caller) -> Runner:
         plan = self._plan
         equipment = Equipment(
-            plan.tools, plan.overlap, plan.user.approve, plan.max_result, plan.user.detours
+            plan.tools,
+            plan.overlap,
+            plan.user.approve,
+            plan.max_result,
+            plan.user.detours,
+            self.post_mortems,
         )
         names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
+from nbtools.errors import ConfigError
 from nbtools.models.providers import PROVIDERS
-from nbtools.notebook import lines, mcp_command
+from nbtools.notebook import addresses, call_line, lines, mcp_command
 from nbtools.notebook.tool_commands import COMMANDS
 from nbtools.protocols import PROTOCOLS
 from nbtools.record import CHOICES
@@ -25,6 +26,8 @@ def complete(magics: Any, event: Any) -> list[str] | None:
     tools = magics.session.chat.tools.names()
     if partial.startswith("-"):
         options = _parser_for(words).flags
+    elif _magic(words) == "call":
+        options = _keys_of_call(magics.session, words)
     elif _wants_tool_names(words):
         options = tools
         # In a list such as a,b only the name after the last comma is being typed.
@@ -49,11 +52,30 @@ def _command(words: list[str]) -> str:
 def _parser_for(words: list[str]) -> lines.Parser:
     if _command(words) == "mcp":
         return mcp_command.parser()
+    if _magic(words) == "call":
+        return call_line.parser()
     if _magic(words) == "chat":
         return lines.chat_parser()
     if _magic(words) == "ask":
         return lines.ask_parser()
     return lines.tools_parser(words[0])
+
+
+def _keys_of_call(session: Any, words: list[str]) -> list[str]:
+    """The parameters of the call that a %call line points at, or else the calls' numbers."""
+    if len(words) == 1:
+        calls = session.last.calls if session.last else []
+        return [str(number) for number in range(1, len(calls) + 1)]
+    try:
+        turn, number = addresses.find(session, words[1], "call")
+    except ConfigError:
+        return []
+    call = turn.calls[number - 1]
+    if words[-1] == "--drop":
+        return list(call.arguments)
+    if call.name not in session.chat.tools:
+        return []
+    return [f"{name}=" for name in session.chat.tools[call.name].signature.schema["properties"]]
 
 
 def _wants_tool_names(words: list[str]) -> bool:

@@ -22,7 +22,7 @@ from nbtools.settings import RULES, Settings
 if TYPE_CHECKING:
     from nbtools.notebook.session import Session
 
-_MAGIC_LINE = r"\s*%%?(chat|ask|tools)\s"
+_MAGIC_LINE = r"\s*%%?(chat|ask|tools|call)\s"
 _TRAITS: dict[type, Any] = {bool: Bool, int: Int, float: Float, str: Unicode, Mapping: Dict}
 # The system prompt belongs to a conversation, so it is for %chat to set.
 _CONFIGURABLE = [name for name in RULES if name != "system"]
@@ -91,6 +91,10 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
     def after_cell(self, result: Any) -> None:
         if self._session and result is not None and not result.success:
             self._session.after_failed_cell()
+        if result is not None and result.success:
+            # With the traceback of an earlier cell here, an older IPython's %debug would open
+            # that one, and not Python's last error, which may since have become a tool's.
+            self.shell.InteractiveTB.tb = None
 
     def mend(self, lines: list[str]) -> list[str]:
         """IPython's input transformer, which puts right the slips in typing these magics."""
@@ -200,6 +204,27 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             if cell is None:
                 line, cell = lines.split_question(line)
             chat_commands.ask(self, self.session, line, cell)
+
+    @no_var_expand
+    @line_magic
+    def call(self, line: str) -> object:
+        """
+            %call 3
+            %call 3 city="New York" days=2
+
+        Show call 3 of the last turn whole, or run it again with changes and show both results.
+        2.3 is call 3 of turn 2, and no number means the last call. A rerun uses the tool as it
+        is now, returns the new Call, and leaves the chat as it is.
+
+          key=value      change an argument; {{name}} passes a variable
+          --drop KEY...  leave arguments out
+          --rerun        run it again with no change
+          --debug        open the debugger where the tool raised
+        """
+        with _briefly():
+            from nbtools.notebook import call_command
+
+            return call_command.call(self.shell, self.session, line)
 
 
 @contextlib.contextmanager

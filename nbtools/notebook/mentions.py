@@ -57,6 +57,15 @@ def expand(question: str, namespace: dict[str, Any], results: Results) -> Expand
     return expanded
 
 
+def whole(text: str, namespace: dict[str, Any], results: Results) -> tuple[str, object] | None:
+    """The name and the object, if the text is one mention and nothing else."""
+    mention = _MENTION.fullmatch(text)
+    reference = references.parse(mention["inside"]) if mention and not mention["escape"] else None
+    if reference is None:
+        return None
+    return reference.follow(_root(reference.root, namespace, results))
+
+
 def _is_code(mention: re.Match[str], namespace: dict[str, Any], results: Results) -> bool:
     """Whether it does more with a known name, as `{{df.head()}}` does, and so is no mere text."""
     root = normalize(mention["root"])

@@ -21,6 +21,7 @@ from nbtools.notebook.history.reloads import Unsaved
 from nbtools.notebook.history.tracker import Tracker
 from nbtools.notebook.keeping import Keeper
 from nbtools.record import Call, Json, Turn
+from nbtools.running import post_mortem
 from nbtools.running.approval import Verdict
 from nbtools.running.caller import run_blocking
 from nbtools.tools.tool import Tool
@@ -171,6 +172,7 @@ class _Watcher:
         from nbtools.notebook import live
 
         self._session.last = turn
+        post_mortem.note_in_magics(turn)
         self._view = live.watch(turn, self._widget, self._beside_record())
         self._view.start()
 

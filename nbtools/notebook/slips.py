@@ -23,7 +23,7 @@ from typing import NamedTuple
 from nbtools.notebook import lines
 from nbtools.util.text import normalize
 
-_NAMES = {"ask": "ask", "chat": "chat", "tools": "tools", "tool": "tools"}
+_NAMES = {"ask": "ask", "call": "call", "chat": "chat", "tools": "tools", "tool": "tools"}
 
 # A Chinese keyboard types full-width forms, and no space before the question.
 _MAGIC = re.compile(

@@ -25,6 +25,8 @@ def transformed(magics: Any, source: str) -> str:
         raise ConfigError(
             "%chat chooses the model on one line, with one %. A question goes in a %%ask cell."
         )
+    if spelling == "%%call":
+        raise ConfigError("%call is a line, so write it with one %.")
     if spelling == "%ask":
         _require_code(magics.shell, slips.rewritten(body, _among_code, foreign))
     if spelling != "%%tools":
@@ -50,8 +52,8 @@ def _among_code(magic: slips.Magic) -> str:
     """The code for a line that does not head its cell."""
     if magic.wants_help:
         return magic.indent + str(magic)
-    if magic.is_cell and magic.name == "chat":
-        raise ConfigError("%chat is a line, so write it with one %.")
+    if magic.is_cell and magic.name in ("chat", "call"):
+        raise ConfigError(f"%{magic.name} is a line, so write it with one %.")
     if magic.is_cell:
         raise ConfigError(
             f"%%{magic.name} must start its cell. Move the code above it to a cell of its own."

@@ -22,6 +22,7 @@ either: the round points at the decoder's draft, so without a listener a token c
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import json
 import logging
@@ -39,6 +40,7 @@ from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
 from nbtools.record.parts import Document, Reasoning, Text, Variable
 from nbtools.record.recipe import Recipe
+from nbtools.record.services import Origin
 from nbtools.record.setup import Definition, Json, Setup
 from nbtools.record.turn import (
     UNFINISHED,
@@ -295,6 +297,18 @@ class Recorder:
             if answer:
                 self.turn.live.value = answer.value
             self._emit("turn_ended")
+
+    def calls_handed_to(self, owner: object) -> None:
+        """The turn has ended, and `owner` can run its calls again."""
+        calls = self.turn.calls
+        if not calls or calls[0].live.origin:
+            return
+        # A call that held its own turn would make a cycle, and large results would be freed late.
+        without_calls = copy.copy(self.turn)
+        _write(without_calls, rounds=FrozenList())
+        origin = Origin(owner, without_calls)
+        for call in calls:
+            call.live.origin = origin
 
     def end_replayed(self, saved: Turn, note: str) -> None:
         """The turn has come to where a saved one ended early, and ends in the same way."""

@@ -13,10 +13,10 @@ from __future__ import annotations
 import enum
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 from pydantic_core import from_json
 
@@ -25,6 +25,7 @@ from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
 from nbtools.record.parts import Attachment, Document, Image, Reasoning, Tagged, Text, Variable
 from nbtools.record.recipe import Recipe
+from nbtools.record.services import Origin, Services
 from nbtools.record.setup import Json, Setup
 from nbtools.record.usage import Usage
 from nbtools.util.text import fingerprint
@@ -96,6 +97,11 @@ class LiveCall:
     review: Review = Review()
     output: Sequence[object] = ()
     """All that the tool printed and displayed, if the model got only a part of that."""
+    origin: Origin | None = None
+    """It is set when the call's turn ends, or is restored to a chat."""
+    is_rerun: bool = False
+    no_frames: str = ""
+    """Why the tool's error never had frames to debug, if it had none."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -172,6 +178,25 @@ class Call:
     def validated(self) -> Json | None:
         """What the function would get, defaults included. It is set when approval is asked."""
         return self.live.validated
+
+    def rerun(self, /, **changes: object) -> Call:
+        """Run the tool again as it is now, with these arguments changed, and return the new call.
+
+            turn.calls[0].rerun(city="Oslo").value
+
+        It is validated and approved as usual, and the chat does not change. A change may be any
+        object, and `...` leaves an argument out. In IPython, both results are shown.
+        """
+        return Services.rerun(self, changes)
+
+    def debug(self) -> None:
+        """Open the debugger where the tool raised its error.
+
+            turn.calls[0].debug()
+
+        Only the latest turn and the latest rerun keep their frames.
+        """
+        Services.debug(self)
 
     def __repr__(self) -> str:
         return f"<Call {self.name} {self.status}: {self.content[:60]!r}>"
@@ -361,9 +386,6 @@ class Turn:
     imported: bool = False
     """It took place in other software, so its times and its usage are unknown."""
 
-    code_writer: ClassVar[Callable[[Turn], str]]
-    """`chat.py` sets this, since writing a cell takes layers that the record cannot import."""
-
     @cached_property
     def live(self) -> LiveTurn:
         return LiveTurn()
@@ -478,7 +500,7 @@ class Turn:
 
         It includes the earlier calls that these depend on. Nothing is run.
         """
-        return Turn.code_writer(self)
+        return Services.code(self)
 
     def clock(self) -> float:
         """Seconds since the turn began."""

@@ -14,17 +14,18 @@ import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nbtools.record import Alone, Call, Json, call_results
 from nbtools.record.call_results import CallResult
 from nbtools.record.recipe import Recipe
 from nbtools.record.recorder import Recorder
 from nbtools.results import describe, images, iterators
-from nbtools.running import capture, cell_outcome, outcome, overlap, queries
+from nbtools.running import capture, cell_outcome, outcome, overlap, queries, tracebacks
 from nbtools.running.caller import Caller
 from nbtools.running.outcome import Outcome
 from nbtools.running.places import Abandoned, CallersThread, OwnThread, Withdrawn
+from nbtools.running.post_mortem import PostMortems
 from nbtools.running.scope import Scope, current_scope
 from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken, current_token
@@ -33,6 +34,9 @@ from nbtools.tools.binding import Bound
 from nbtools.tools.names import Names
 from nbtools.tools.tool import Tool
 from nbtools.util import reading
+
+if TYPE_CHECKING:
+    from nbtools.running.frames import Frames
 
 T = TypeVar("T")
 
@@ -63,6 +67,7 @@ class Job:
         """Set if the call succeeded."""
         self.unfinished = False
         """The tool returned an iterator, and its value is only the start of that."""
+        self.post_mortems: PostMortems | None = None
         self.tool = valid.tool
         self._bound = valid.bound
         self._notes = valid.notes
@@ -82,15 +87,20 @@ class Job:
             self._thread = CallersThread(caller, self._token)
 
     def run(self) -> None:
+        frames = None
         try:
             result = self._succeeded(self._perform())
         except BaseException as error:
             result = self._failed(error)
+            if result.status == "error":
+                frames = self._frames_of(error, result)
         finally:
             if self._timeout is not None:
                 self._timeout.close()
         if self._token.cancelled and self.call.status == "pending":
             return  # It never began, which the end of the turn will say.
+        if frames and self.post_mortems:
+            self.post_mortems.keep(self.call, frames)
         recipe = Recipe(**self._notes) if result.status in ("ok", "error") else None
         self._recorder.call_ended(self.call, result, self.tool.secrets, recipe)
 
@@ -233,6 +243,24 @@ class Job:
         if self.tool.like_a_cell:
             return cell_outcome.failed(error, self._sink, self._max_result)
         return outcome.failed(error, self._sink)
+
+    def _frames_of(self, error: BaseException, result: CallResult) -> Frames | None:
+        """Copy the error's frames for a debugger, or note in the result why it has none."""
+        from nbtools.running.frames import Frames
+
+        if self.tool.remote or isinstance(error, tracebacks.WorkerError):
+            result.live.no_frames = "it ran in another process."
+            return None
+        lasting = [*self._bound.values.values(), getattr(self.tool.fn, "__self__", None)]
+        try:
+            frames = Frames(error, lasting)
+        except Exception as failure:
+            # Another thread may change a local while it is read. The call must still end.
+            result.live.no_frames = f"they could not be copied ({type(failure).__name__})."
+            return None
+        if not frames:
+            result.live.no_frames = "the error did not come from Python code of yours."
+        return frames
 
     def _stopped(self, error: BaseException | None) -> CallResult:
         seconds = self.tool.timeout or 0

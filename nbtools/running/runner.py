@@ -22,6 +22,7 @@ from nbtools.running.caller import Caller
 from nbtools.running.job import Job, ValidCall
 from nbtools.running.outcome import Outcome
 from nbtools.running.overlap import Overlap, Seat
+from nbtools.running.post_mortem import PostMortems
 from nbtools.running.recipes.notes import Notes
 from nbtools.running.scope import Scope
 from nbtools.running.validation import InvalidCallError, OfferedTools
@@ -55,6 +56,10 @@ class Equipment:
     max_result: int
     detours: Sequence[capture.Detour] = ()
     """How the front end's displays are captured, beside prints."""
+    post_mortems: PostMortems | None = None
+    """Where the frames of failed calls are kept, if anywhere."""
+    labels: bool = True
+    """Whether results get names and notes, which are of use only to a model."""
 
 
 class _Overlapping:
@@ -110,7 +115,8 @@ class Runner:
                 raise
             finally:
                 self._wait_and_leave()
-                self._label_all(calls, jobs)
+                if self._equipment.labels:
+                    self._label_all(calls, jobs)
         self._token.check()
 
     def _wait_and_leave(self) -> None:
@@ -129,6 +135,7 @@ class Runner:
                 continue
             sole = len(calls) == 1
             job = Job(valid, self._recorder, self._caller, self._token, sole)
+            job.post_mortems = self._equipment.post_mortems
             jobs.append(job)
             if valid.alone:
                 with self._seat.alone(), self._caller.exclusively(self._token):

@@ -81,7 +81,7 @@ def _frames(error: BaseException) -> list[traceback.FrameSummary]:
         stack = error.frames
     else:
         stack = traceback.extract_tb(error.__traceback__)
-    return _ends([frame for frame in stack if not _is_plumbing(frame.filename)])
+    return _ends([frame for frame in stack if not is_plumbing(frame.filename)])
 
 
 def _ends(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
@@ -90,6 +90,6 @@ def _ends(frames: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
     return frames[:_FRAMES_AT_EACH_END] + frames[-_FRAMES_AT_EACH_END:]
 
 
-def _is_plumbing(file: str) -> bool:
+def is_plumbing(file: str) -> bool:
     """An exception passes through nbtools, and through a future at each change of thread."""
     return file.startswith(_PACKAGE) or file.endswith(_FUTURES)

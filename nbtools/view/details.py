@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from nbtools.record import Attachment, Call, Image, Json, Round
+from nbtools.running import post_mortem
 from nbtools.util.text import clip, count
 from nbtools.view import attachments, displays, highlight, markdown, rows
 from nbtools.view.pen import Pen, attribute, text
@@ -26,22 +27,46 @@ _SAVED_REPLY_HEADERS = ("content-type", "request-id", "retry-after")
 _FILE_DATA = re.compile(r'(;base64,|"data": ")([A-Za-z0-9+/=]{64,})')
 
 
+class WholePen(Pen):
+    """Writes a saved page that holds one call, and so has room for all of it."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
 def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
     """Two columns: what happened in the notebook, and what the model was told of it."""
     files = attachments.received(call, round, following)
-    return pen.body(_notebook_side(pen, call), _model_side(pen, call, files))
+    return pen.body(notebook_side(pen, call), _model_side(pen, call, files))
 
 
-def _notebook_side(pen: Pen, call: Call) -> str:
+def notebook_side(pen: Pen, call: Call) -> str:
     displayed = [_display(pen, display) for display in displays.other_displays(call)]
     parts = [
-        pen.labelled("Arguments", _code(pen, call) or _clipped(pen, _arguments(call))),
+        pen.labelled("Arguments", _code(pen, call) or _clipped(pen, arguments(call))),
         _returned_table(pen, call),
         pen.labelled("Displayed", "".join(displayed)),
         _printed(pen, call.output),
         pen.labelled_pre("Traceback", call.traceback, "bad"),
     ]
+    advice = how_to_debug(call)
+    if advice:
+        parts.append(pen.label(advice))
     return "".join(parts)
+
+
+def how_to_debug(call: Call) -> str:
+    """The words say how long they hold, since an output outlasts the frames."""
+    holder = post_mortem.holder_of(call)
+    if holder is None:
+        return ""
+    if call.live.is_rerun:
+        return "Right after this run, %debug opens the debugger here."
+    index = holder.turn.calls.index(call)
+    command = f"this Turn's calls[{index}].debug()"
+    if holder.in_magics:
+        command = f"%call {holder.turn.tag}.{index + 1} --debug"
+    return f"Until the next question or a restart, {command} opens the debugger here."
 
 
 def _model_side(pen: Pen, call: Call, files: str) -> str:
@@ -78,7 +103,7 @@ def _code(pen: Pen, call: Call) -> str:
     return pen("pre", "pre", highlight.html(pen, clip(arguments["code"], _limit(pen))))
 
 
-def _arguments(call: Call) -> str:
+def arguments(call: Call) -> str:
     if call.problem:
         return call.written
     arguments = call.arguments
@@ -133,12 +158,16 @@ def _last_state(line: str) -> str:
 
 def figures(pen: Pen, call: Call) -> str:
     """The row of a call's pictures."""
+    return pen("div", "aside", pictures(pen, call))
+
+
+def pictures(pen: Pen, call: Call) -> str:
     alt = attribute(f"Figure from {call.name}")
     images = [
         pen("img", "figure", extra=f"alt='{alt}' src='{attribute(url)}'")
         for url in displays.picture_urls(call)
     ]
-    return pen("div", "aside", "".join(images))
+    return "".join(images)
 
 
 def attached(pen: Pen, parts: Sequence[Attachment]) -> str:
@@ -223,7 +252,7 @@ def _headers(pen: Pen, exchange: Exchange) -> str:
 
 
 def _limit(pen: Pen) -> int:
-    if pen.live:
+    if pen.live or isinstance(pen, WholePen):
         return LIVE_CHARACTERS
     return SAVED_CHARACTERS
 

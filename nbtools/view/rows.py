@@ -102,7 +102,7 @@ def line(item: Item) -> Line:
         case "gap":
             return _gap_line(item.hidden)
     assert item.call
-    return _call_line(item.call)
+    return call_line(item.call)
 
 
 def _gap_line(hidden: tuple[Item, ...]) -> Line:
@@ -172,7 +172,7 @@ def _round_bars(round: Round) -> tuple[Bar, ...]:
     return (Bar(tone, round.started, round.ended),)
 
 
-def _call_line(call: Call) -> Line:
+def call_line(call: Call) -> Line:
     status = call.status
     mark, tone = _CALL_MARKS[status]
     note = _UNFINISHED_NOTES.get(status)
