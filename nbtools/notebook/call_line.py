@@ -24,6 +24,8 @@ _BETWEEN = re.compile(r"[\s,，]*+")
 
 
 class Value(NamedTuple):
+    """What follows a key, without any quotes around it."""
+
     text: str
     is_quoted: bool
 

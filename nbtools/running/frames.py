@@ -16,6 +16,7 @@ import sysconfig
 import traceback
 import weakref
 from collections.abc import Generator, Iterable
+from concurrent.futures import Future
 from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
@@ -97,9 +98,9 @@ class Frames:
         search = Search([*lasting, *in_globals])
         self._copies = [_Copy(frame, line, search) for frame, line in stack]
         self._paused: list[Any] = []
+        _take_out_of_futures(error)
         if self._released():
-            # The futures that carried the error are in its traceback, and that cycle would keep
-            # the real frames until some later collection.
+            # Whoever still has the error, such as an asyncio task, must not have the resources.
             error.__traceback__ = error.__context__ = error.__cause__ = None
 
     def __bool__(self) -> bool:
@@ -111,8 +112,8 @@ class Frames:
 
     def traceback(self) -> TracebackType | None:
         """Build the frames. Call this once, when the error is no longer being handled."""
-        if any(each.survivor() is not each for each in self._released()):
-            gc.collect()  # What only a cycle holds must not pass for a survivor.
+        if self._released():
+            gc.collect()  # A connection is often in a cycle of its own, as sqlite3's is.
         self._paused = [copy.paused() for copy in self._copies]
         self._copies = []
         built = None
@@ -130,6 +131,21 @@ class Frames:
             # Before Python 3.13, a frame has a dict of its locals that only a reading updates.
             len(frame.f_locals)
         self._paused = []
+
+
+def _take_out_of_futures(error: BaseException) -> None:
+    """The futures that carried the error between threads are locals in its own traceback.
+
+    That cycle would keep the real frames until a later collection, which may close a file of
+    theirs without flushing it. A future has no public way to forget its exception.
+    """
+    # The first frame is still handling the error, and reading its locals would make a new cycle.
+    for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]:
+        if not tracebacks.is_plumbing(frame.f_code.co_filename):
+            continue
+        for value in list(frame.f_locals.values()):
+            if type(value) is Future and value._exception is error:
+                value._exception = None
 
 
 def _users_part(error: BaseException) -> list[tuple[FrameType, int]]:

@@ -21,7 +21,7 @@ _LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
 _lock = threading.RLock()
 
 
-class FailedCall(Exception):  # noqa: N818
+class FailedCall(Exception):
     """Carries the copied frames of a tool's error to a debugger. It is never raised."""
 
 

@@ -17,7 +17,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from nbtools import Chat, ConfigError, python, sql, tool
+from nbtools import Chat, ConfigError, tool
+from nbtools.builtin import python, sql
 from nbtools.running import post_mortem
 from nbtools.testing import call
 
@@ -186,5 +187,4 @@ def test_the_locals_of_whoever_asked_are_not_kept(make, tmp_path):
         file.write(make(call("fails", {"n": 1}), "Done.", tools=[fails]).ask("Go").text)
 
     report()
-    gc.collect()
     assert (tmp_path / "out").read_text() == "Done."
