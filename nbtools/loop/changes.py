@@ -3,10 +3,11 @@
 They then go through the usual validation. An object that JSON cannot hold goes by a name.
 """
 
+import inspect
 import json
 import math
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nbtools.record import Call, Json
@@ -44,9 +45,9 @@ class Changed:
     """The new arguments as `text`, and the `objects` that they name."""
 
     def __init__(
-        self, call: Call, changes: Mapping[str, object], tool: Tool | None, taken: Container[str]
+        self, call: Call, changes: Mapping[str, object], tool: Tool | None, taken: Json
     ) -> None:
-        """`taken` are the names that mean other objects already."""
+        """`taken` has the names that mean an object already."""
         self.objects: dict[str, object] = {}
         self._taken = taken
         self._schema = tool.schema if tool else {}
@@ -58,7 +59,10 @@ class Changed:
             if value is ...:
                 arguments.pop(name, None)
             elif isinstance(value, Typed):
-                arguments[name] = _read(value.text, self._types_of(stand_ins.get(name, name)))
+                types = self._types_of(stand_ins.get(name, name))
+                if _defaults_to_none(tool, name):
+                    types.add("null")
+                arguments[name] = _read(value.text, types)
             else:
                 arguments[name] = self._passed(name, value)
         self.text = valid_unicode(_dumped(arguments))
@@ -71,7 +75,7 @@ class Changed:
             return value
         name, number = stem, 1
         # Another argument may use the name, and must go on meaning what it did.
-        while name in self._taken or name in self.objects:
+        while (self._taken | self.objects).get(name, value) is not value:
             number += 1
             name = f"{stem}_{number}"
         self.objects[name] = value
@@ -95,14 +99,17 @@ class Changed:
                     waiting.append(self._schema.get("$defs", {}).get(target.rpartition("/")[2]))
                 case _:
                     types.add("any")
-        parameter_is_optional = parameter not in self._schema.get("required", ())
-        if parameter_is_optional and self._default_of(parameter) is None:
-            types.add("null")
         return types
 
-    def _default_of(self, parameter: str) -> object:
-        schema = self._schema.get("properties", {}).get(parameter)
-        return schema.get("default") if isinstance(schema, dict) else None
+
+def _defaults_to_none(tool: Tool | None, name: str) -> bool:
+    """The schema does not tell, as it leaves out both a null and an empty default."""
+    if tool is None:
+        return False
+    try:
+        return inspect.signature(tool.fn).parameters[name].default is None
+    except (KeyError, NameError, TypeError, ValueError):
+        return False
 
 
 def _as_written(call: Call) -> Json:

@@ -60,8 +60,9 @@ class Rerun(Task[Call]):
         assert isinstance(named, Call)
         tool = next((each for each in self._tools if each.name == named.name), None)
         given = {**self._origin.given, **mentions}
-        taken = {*Names(self._history, self._counts).known(), *given}
-        changed = Changed(old, changes, tool, taken)
+        names = Names(self._history, self._counts)
+        known = {name: names.peek(name) for name in names.known()}
+        changed = Changed(old, changes, tool, known | self.renewed | given)
         given |= changed.objects
         text = old.written if old.problem and not changes else changed.text
         arguments = read_arguments([text])[0]

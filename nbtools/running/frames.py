@@ -98,6 +98,7 @@ class Frames:
         search = Search([*lasting, *in_globals])
         self._copies = [_Copy(frame, line, search) for frame, line in stack]
         self._paused: list[Any] = []
+        self._had_a_connection = search.found_a_connection
         _take_out_of_futures(error)
         if self._released():
             # Whoever still has the error, such as an asyncio task, must not have the resources.
@@ -112,8 +113,10 @@ class Frames:
 
     def traceback(self) -> TracebackType | None:
         """Build the frames. Call this once, when the error is no longer being handled."""
-        if self._released():
-            gc.collect()  # A connection is often in a cycle of its own, as sqlite3's is.
+        # A connection is often in a cycle of its own, as sqlite3's is. Nor must any other object
+        # that only a cycle holds pass for a survivor.
+        if self._had_a_connection or any(each.survivor() is not each for each in self._released()):
+            gc.collect()
         self._paused = [copy.paused() for copy in self._copies]
         self._copies = []
         built = None

@@ -7,6 +7,9 @@ import logging
 import types
 from collections import deque
 from collections.abc import Iterable
+from typing import Any
+
+from nbtools.util.imports import is_instance
 
 _MOST_OBJECTS = 300
 # A traceback or a paused generator has frames, which may hold anything.
@@ -21,9 +24,12 @@ class Search:
     def __init__(self, lasting: Iterable[object]) -> None:
         """`lasting` are objects that stay alive anyway, so that keeping them changes nothing."""
         self._harmless = set(map(id, lasting))
+        self.found_a_connection = False
+        """One that may be in a transaction is among all that was found."""
 
     def finds_one_in(self, value: object) -> bool:
         """The nearest objects are looked at first, and only so many of them."""
+        found = False
         seen: set[int] = set()
         waiting = deque([value])
         while waiting and len(seen) < _MOST_OBJECTS:
@@ -32,11 +38,24 @@ class Search:
                 continue
             if issubclass(type(item), _LASTING):
                 continue
-            if _is_resource(item):
-                return True
             seen.add(id(item))
-            waiting.extend(itertools.islice(_held_by(item), _MOST_OBJECTS))
-        return False
+            if _is_resource(item):
+                found = True
+                self.found_a_connection |= _may_be_in_a_transaction(item)
+            else:
+                waiting.extend(itertools.islice(_held_by(item), _MOST_OBJECTS))
+        return found
+
+
+def _may_be_in_a_transaction(resource: Any) -> bool:
+    if is_instance(resource, "sqlite3", "Cursor"):
+        resource = resource.connection
+    if not is_instance(resource, "sqlite3", "Connection"):
+        return hasattr(type(resource), "rollback") or hasattr(type(resource), "fetchone")
+    try:
+        return bool(resource.in_transaction)
+    except Exception:
+        return False  # It is closed.
 
 
 def _is_resource(value: object) -> bool:

@@ -104,7 +104,10 @@ def _as_text(title: str, call: Call) -> str:
     for label, words in sections.items():
         if words:
             lines.append(f"  {label + ':':<11}" + words.replace("\n", "\n" + " " * 13))
-    return "\n".join(filter(None, [*lines, details.how_to_debug(call)]))
+    advice = details.how_to_debug(call)
+    if advice:
+        lines.append(f"  {advice.label}: {advice.command}")
+    return "\n".join(lines)
 
 
 def _bundle(pen: Pen, inner: str, plain: str) -> dict[str, str]:

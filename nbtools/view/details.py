@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nbtools.record import Attachment, Call, Image, Json, Round
 from nbtools.running import post_mortem
@@ -51,22 +51,28 @@ def notebook_side(pen: Pen, call: Call) -> str:
     ]
     advice = how_to_debug(call)
     if advice:
-        parts.append(pen.label(advice))
+        parts.append(pen.labelled_pre(advice.label, advice.command))
     return "".join(parts)
 
 
-def how_to_debug(call: Call) -> str:
-    """The words say how long they hold, since an output outlasts the frames."""
+class Advice(NamedTuple):
+    """A command, and words that say how long it works, since an output outlasts the frames."""
+
+    label: str
+    command: str
+
+
+def how_to_debug(call: Call) -> Advice | None:
     holder = post_mortem.holder_of(call)
     if holder is None:
-        return ""
+        return None
     if call.live.is_rerun:
-        return "Right after this run, %debug opens the debugger here."
+        return Advice("To debug it, right after this run", "%debug")
     index = holder.turn.calls.index(call)
-    command = f"this Turn's calls[{index}].debug()"
+    label = "To debug it, until the next question or a restart"
     if holder.in_magics:
-        command = f"%call {holder.turn.tag}.{index + 1} --debug"
-    return f"Until the next question or a restart, {command} opens the debugger here."
+        return Advice(label, f"%call {holder.turn.tag}.{index + 1} --debug")
+    return Advice(f"{label}, with this Turn as turn", f"turn.calls[{index}].debug()")
 
 
 def _model_side(pen: Pen, call: Call, files: str) -> str:

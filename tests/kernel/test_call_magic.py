@@ -41,6 +41,7 @@ TYPED = {
     "flag=True": ("flag", True),
     "zip=01234": ("zip", "01234"),
     "zip=1.50": ("zip", "1.50"),
+    "zip=None": ("zip", "None"),
     "note=None": ("note", None),
     "extra=01234": ("extra", "01234"),
     "extra={'a b=': [1.5, None]}": ("extra", {"a b=": [1.5, None]}),
