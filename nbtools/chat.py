@@ -359,11 +359,11 @@ class Chat:
 
 
 class _Owner:
-    """A call's way back to its chat. It does not keep the chat, or its connections, alive."""
+    """A call's way back to its chat. It keeps neither the chat nor its servers alive."""
 
     def __init__(self, chat: Chat) -> None:
         self._chat = weakref.ref(chat)
-        self._equipment = (chat.tools, chat.approve, chat.settings)
+        self._equipment = (chat.tools.without_servers(), chat.approve, chat.settings)
 
     def chat(self) -> Chat:
         """The chat, or one that is equipped as it was."""

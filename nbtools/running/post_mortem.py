@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import weakref
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ class PostMortems:
     """The frames of one turn's failed calls."""
 
     def __init__(self, turn: Turn) -> None:
-        self.turn = turn
+        self.turn = weakref.ref(turn)
         self.in_magics = False
         """The magics hold the turn, so `%call` can find it."""
         self._kept: dict[Call, tuple[Frames, FailedCall]] = {}
@@ -70,7 +71,7 @@ def begin(turn: Turn, is_rerun: bool = False) -> PostMortems:
 
 def note_in_magics(turn: Turn) -> None:
     latest = _latest.get("turn")
-    if latest and latest.turn is turn:
+    if latest and latest.turn() is turn:
         latest.in_magics = True
 
 

@@ -119,6 +119,12 @@ class Toolbox:
         servers = [entry.server for entry in self._entries.values() if entry.server]
         return list(dict.fromkeys(servers))
 
+    def without_servers(self) -> Toolbox:
+        """A toolbox of the other tools, which keeps no MCP server running."""
+        others = Toolbox((), self._namespace)
+        others._entries = {name: entry for name, entry in self._entries.items() if not entry.server}
+        return others
+
     def served_by(self, server: McpServer) -> list[Tool]:
         return [entry.tool for entry in self._entries.values() if entry.server is server]
 

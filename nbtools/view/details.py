@@ -68,10 +68,13 @@ def how_to_debug(call: Call) -> Advice | None:
         return None
     if call.live.is_rerun:
         return Advice("To debug it, right after this run", "%debug")
-    index = holder.turn.calls.index(call)
+    turn = holder.turn()
+    if turn is None:
+        return None
+    index = turn.calls.index(call)
     label = "To debug it, until the next question or a restart"
     if holder.in_magics:
-        return Advice(label, f"%call {holder.turn.tag}.{index + 1} --debug")
+        return Advice(label, f"%call {turn.tag}.{index + 1} --debug")
     return Advice(f"{label}, with this Turn as turn", f"turn.calls[{index}].debug()")
 
 

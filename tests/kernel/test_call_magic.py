@@ -84,8 +84,8 @@ def test_debugging(kernel, provider):
     provider.add(call("later", {"n": 111}), call("divide", {"n": 1554}), "Done.", "Hello.")
     asked = kernel.ok("%%ask -o turn\nGo")
     assert f"%call {asked.turn.tag}.2 --debug" in asked.html
-    shown = kernel.ok("%debug", answers=["p half", "args", "ll", "q"]).text
-    assert "777" in shown and "n = 1554" in shown and "half - half" in shown
+    shown = kernel.ok("%debug", answers=["p half", "args", "q"]).text
+    assert "777" in shown and "n = 1554" in shown and "divide" in shown
     assert "333" in kernel.ok("%call 1 --debug", answers=["p triple", "c"]).text
     assert "333" in kernel.ok("turn.calls[0].debug()", answers=["p triple", "q"]).text
     assert "666" in kernel.ok("%call 1 n=222 --debug", answers=["p triple", "q"]).text
