@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from nbtools.errors import ConfigError
 from nbtools.record import Call, Turn
+from nbtools.util.threads import spawn
 
 if TYPE_CHECKING:
     from nbtools.running.frames import Frames
@@ -48,6 +49,12 @@ class PostMortems:
         return kept[1] if kept else None
 
     def clear(self) -> None:
+        # Python 3.12 links a frame that is closed to whoever closed it. On a thread of its own,
+        # that is nobody whose locals matter.
+        if self._kept:
+            spawn(self._clear).result()
+
+    def _clear(self) -> None:
         for frames, failure in self._kept.values():
             if getattr(sys, "last_value", None) is failure:
                 for name in _LAST_ERROR:
