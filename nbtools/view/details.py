@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nbtools.record import Attachment, Call, Image, Json, Round
+from nbtools.running import post_mortem
 from nbtools.util.text import clip, count
 from nbtools.view import attachments, displays, highlight, markdown
 from nbtools.view.pen import Pen, attribute, text
@@ -18,22 +20,55 @@ LIVE_CHARACTERS = 100_000
 _SHORT_JSON = 70
 
 
+class WholePen(Pen):
+    """Writes a saved page that holds one call, and so has room for all of it."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
 def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
     """Two columns: what happened in the notebook, and what the model was told of it."""
     files = attachments.received(call, round, following)
-    return pen.body(_notebook_side(pen, call), _model_side(pen, call, files))
+    return pen.body(notebook_side(pen, call), _model_side(pen, call, files))
 
 
-def _notebook_side(pen: Pen, call: Call) -> str:
+def notebook_side(pen: Pen, call: Call) -> str:
     displayed = [_display(pen, display) for display in displays.other_displays(call)]
     parts = [
-        pen.labelled("Arguments", _code(pen, call) or _clipped(pen, _arguments(call))),
+        pen.labelled("Arguments", _code(pen, call) or _clipped(pen, arguments(call))),
         _returned_table(pen, call),
         pen.labelled("Displayed", "".join(displayed)),
         _printed(pen, call.output),
         pen.labelled_pre("Traceback", call.traceback, "bad"),
     ]
+    advice = how_to_debug(call)
+    if advice:
+        parts.append(pen.labelled_pre(advice.label, advice.command))
     return "".join(parts)
+
+
+class Advice(NamedTuple):
+    """A command, and words that say how long it works, since an output outlasts the frames."""
+
+    label: str
+    command: str
+
+
+def how_to_debug(call: Call) -> Advice | None:
+    holder = post_mortem.holder_of(call)
+    if holder is None:
+        return None
+    if call.live.is_rerun:
+        return Advice("To debug it, right after this run", "%debug")
+    turn = holder.turn()
+    if turn is None:
+        return None
+    index = turn.calls.index(call)
+    label = "To debug it, until the next question or a restart"
+    if turn.live.in_magics:
+        return Advice(label, f"%call {turn.tag}.{index + 1} --debug")
+    return Advice(f"{label}, with this Turn as turn", f"turn.calls[{index}].debug()")
 
 
 def _model_side(pen: Pen, call: Call, files: str) -> str:
@@ -70,7 +105,7 @@ def _code(pen: Pen, call: Call) -> str:
     return pen("pre", "pre", highlight.html(pen, clip(arguments["code"], _limit(pen))))
 
 
-def _arguments(call: Call) -> str:
+def arguments(call: Call) -> str:
     if call.problem:
         return call.written
     arguments = call.arguments
@@ -125,12 +160,16 @@ def _last_state(line: str) -> str:
 
 def figures(pen: Pen, call: Call) -> str:
     """The row of a call's pictures."""
+    return pen("div", "aside", pictures(pen, call))
+
+
+def pictures(pen: Pen, call: Call) -> str:
     alt = attribute(f"Figure from {call.name}")
     images = [
         pen("img", "figure", extra=f"alt='{alt}' src='{attribute(url)}'")
         for url in displays.picture_urls(call)
     ]
-    return pen("div", "aside", "".join(images))
+    return "".join(images)
 
 
 def attached(pen: Pen, parts: Sequence[Attachment]) -> str:
@@ -146,7 +185,7 @@ def attached(pen: Pen, parts: Sequence[Attachment]) -> str:
 
 
 def _limit(pen: Pen) -> int:
-    if pen.live:
+    if pen.live or isinstance(pen, WholePen):
         return LIVE_CHARACTERS
     return SAVED_CHARACTERS
 
