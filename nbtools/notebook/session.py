@@ -168,7 +168,7 @@ class _Watcher:
         self._keep = keep
 
     def start(self, turn: Turn) -> None:
-        from nbtools.notebook import live
+        from nbtools.frontend import live
 
         self._session.last = turn
         self._view = live.watch(turn, self._widget, self._beside_record())

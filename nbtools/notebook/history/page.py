@@ -74,7 +74,7 @@ class Pages:
 
     def wait_for(self, client: str | None) -> None:
         """Wait a little for a page's first report, which may be queued behind the running cell."""
-        from nbtools.notebook.live import clicks
+        from nbtools.frontend.live import clicks
 
         kernel = frontend.kernel()
         if client in self.reports or client in self._silent or not clicks.available(kernel):

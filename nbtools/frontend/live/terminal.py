@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nbtools import keys
-from nbtools.notebook.live.base import LiveView
+from nbtools.frontend.live.base import LiveView
 from nbtools.record import UNFINISHED, Turn
 from nbtools.view import outline, prices, streaming, text
 from nbtools.view.outline import Item

@@ -17,8 +17,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from nbtools import frontend
-from nbtools.notebook.live import clicks
-from nbtools.notebook.live.base import TICK, LiveView
+from nbtools.frontend.live import clicks
+from nbtools.frontend.live.base import TICK, LiveView
 from nbtools.record import Call, Json, Turn, new_id, saved
 from nbtools.running.approval import Allow, Verdict
 from nbtools.stopping import signals
@@ -110,7 +110,7 @@ class KernelView(LiveView):
     def _offer_widget(self) -> None:
         """Create the widget without displaying it. A front end that can run it answers "ready"."""
         # The import is slow, so it happens outside the lock.
-        from nbtools.notebook.live.widget import Timeline
+        from nbtools.frontend.live.widget import Timeline
 
         with self._lock:
             if not self._closed.is_set():

@@ -1,9 +1,9 @@
 """Show a turn while it runs, take the user's decisions, and leave plain output behind."""
 
 from nbtools import frontend
-from nbtools.notebook.live.base import LiveView
-from nbtools.notebook.live.kernel import KernelView
-from nbtools.notebook.live.terminal import TerminalView
+from nbtools.frontend.live.base import LiveView
+from nbtools.frontend.live.kernel import KernelView
+from nbtools.frontend.live.terminal import TerminalView
 from nbtools.record import Json, Turn
 
 
