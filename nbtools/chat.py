@@ -20,12 +20,15 @@ from nbtools.record import Json, Turn, Usage
 from nbtools.results.files import Attach
 from nbtools.running.approval import Approve
 from nbtools.running.caller import run_async, run_blocking
+from nbtools.running.capture import current_sink
 from nbtools.settings import Settings
 from nbtools.toolbox.toolbox import Toolbox
 from nbtools.tools.tool import Tool
 from nbtools.util.text import count
 
 if TYPE_CHECKING:
+    import asyncio
+
     from nbtools.batch.batch import Batch
 
 T = TypeVar("T")
@@ -192,6 +195,8 @@ class Chat:
         schema: Any = None,
         variables: Mapping[str, object] | None = None,
         attach: Attach | None = None,
+        *,
+        show: bool = False,
     ) -> Turn:
         """Run one turn.
 
@@ -200,10 +205,10 @@ class Chat:
         `choice` is auto, none, required or a tool's name. `max_rounds` is the chat's own, 10,
         unless given. With `schema`, `turn.value` is an instance of that class. The model sees a
         summary of each of `variables`, and tools can take them by name. `attach` holds the paths
-        of images, PDFs and text files to send with the question.
+        of images, PDFs and text files to send with the question. `show` draws the live timeline.
         """
-        plan = self.plan(Options(choice, max_rounds, schema, variables, attach=attach))
-        return run_blocking(self.question(plan, prompt))
+        options = Options(choice, max_rounds, schema, variables, attach=attach)
+        return run_blocking(self._asked(prompt, options, show))
 
     async def ask_async(
         self,
@@ -213,6 +218,8 @@ class Chat:
         schema: Any = None,
         variables: Mapping[str, object] | None = None,
         attach: Attach | None = None,
+        *,
+        show: bool = False,
     ) -> Turn:
         """Run one turn as `ask` does, with async tools on the caller's event loop.
 
@@ -220,8 +227,21 @@ class Chat:
 
         Cancelling it interrupts the turn.
         """
-        plan = self.plan(Options(choice, max_rounds, schema, variables, attach=attach))
-        return await run_async(self.question(plan, prompt))
+        import asyncio
+
+        options = Options(choice, max_rounds, schema, variables, attach=attach)
+        return await run_async(self._asked(prompt, options, show, asyncio.current_task()))
+
+    def _asked(
+        self, prompt: str, options: Options, show: bool, task: asyncio.Task[Any] | None = None
+    ) -> Question:
+        # Inside a tool, all output goes to that tool's call, where nothing could be watched.
+        if not show or current_sink.get() is not None:
+            return self.question(self.plan(options), prompt)
+        from nbtools.frontend.live.shown import Shown
+
+        shown = Shown(task)
+        return self.question(self.plan(options, approve=shown.approve), prompt, shown)
 
     def map(
         self,

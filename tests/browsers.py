@@ -66,6 +66,15 @@ def jupyter(root, python=sys.executable):
             process.wait(60)
 
 
+def press(target):
+    """As a hand does, so that a redraw between down and up would lose the click."""
+    expect(target).to_be_enabled()
+    target.hover()
+    target.page.mouse.down()
+    target.page.wait_for_timeout(100)
+    target.page.mouse.up()
+
+
 def _answers(url):
     with contextlib.suppress(httpx.TransportError):
         return httpx.get(url, trust_env=False).is_success

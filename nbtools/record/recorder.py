@@ -26,7 +26,7 @@ import dataclasses
 import json
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
@@ -206,10 +206,13 @@ class Recorder:
             _write(call, status="pending")
             self._emit("call_approved", call)
 
-    def call_started(self, call: Call, alone: Alone | None) -> None:
+    def call_started(
+        self, call: Call, alone: Alone | None, printed_so_far: Callable[[], str] | None = None
+    ) -> None:
         """Only once this has returned may the tool run. It cannot return twice for one call."""
         with self._lock:
             self._require_move(call, "running")
+            call.live.printed_so_far = printed_so_far
             _write(call, alone=alone, started=self.turn.clock(), status="running")
             self._emit("call_started", call)
 

@@ -96,6 +96,8 @@ class LiveCall:
     review: Review = Review()
     output: Sequence[object] = ()
     """All that the tool printed and displayed, if the model got only a part of that."""
+    printed_so_far: Callable[[], str] | None = None
+    """Reads the prints of a call that is running."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

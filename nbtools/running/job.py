@@ -16,6 +16,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
+from nbtools import keys
 from nbtools.record import Alone, Call, Json, call_results
 from nbtools.record.call_results import CallResult
 from nbtools.record.recipe import Recipe
@@ -117,11 +118,14 @@ class Job:
     def _start(self) -> None:
         """The last thing before the tool's own code, so that a queued call counts as not run."""
         self._token.check()
-        self._recorder.call_started(self.call, self._alone)
+        self._recorder.call_started(self.call, self._alone, self._printed_so_far)
         if self.tool.timeout is not None:
             self._timeout = self._token.cancel_after(self.tool.timeout)
         if self._alone:
             self._earlier_figures = images.open_figures()
+
+    def _printed_so_far(self) -> str:
+        return keys.hide(str(self._sink.printed), self.tool.secrets)
 
     def _start_and_call(self) -> Any:
         self._start()

@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from nbtools.record import Attachment, Call, Image, Json, Round
+from nbtools.record import UNFINISHED, Attachment, Call, Image, Json, Round
 from nbtools.util.text import clip, count
-from nbtools.view import attachments, displays, highlight, markdown, rows
+from nbtools.view import attachments, displays, highlight, markdown, rows, streaming
 from nbtools.view.pen import Pen, attribute, text
 
 if TYPE_CHECKING:
@@ -38,13 +38,15 @@ def _notebook_side(pen: Pen, call: Call) -> str:
         pen.labelled("Arguments", _code(pen, call) or _clipped(pen, _arguments(call))),
         _returned_table(pen, call),
         pen.labelled("Displayed", "".join(displayed)),
-        _printed(pen, call.output),
+        _printed(pen, streaming.printed(call)),
         pen.labelled_pre("Traceback", call.traceback, "bad"),
     ]
     return "".join(parts)
 
 
 def _model_side(pen: Pen, call: Call, files: str) -> str:
+    if call.status in UNFINISHED:
+        return _ran_alone(pen, call)
     amount = count(len(call.content), "character") + files
     received = pen.labelled_pre(f"The model received · {amount}", call.content)
     return received + _cut(pen, call) + _ran_alone(pen, call)

@@ -7,13 +7,20 @@ Plain output cannot be patched, so every update sends all of it. It is therefore
 from nbtools import keys
 from nbtools.record import Round, Turn
 from nbtools.view import html, streaming
+from nbtools.view.pen import Pen, text
 
 _ANSWER_CHARACTERS = 1200
 
 
-def bundle(turn: Turn) -> dict[str, str]:
-    """The latest rows and the end of the answer, as a MIME bundle."""
-    return {"text/html": html.glimpse(turn, _end_of_answer(turn)), "text/plain": "Asking…"}
+def bundle(turn: Turn, slot: str, note: str = "") -> dict[str, str]:
+    """The latest rows and the end of the answer, as a MIME bundle, with a `note` below them.
+
+    `slot` is the class by which the widget's script finds this output.
+    """
+    drawn = html.glimpse(turn, _end_of_answer(turn))
+    if note:
+        drawn += Pen(turn.clock())("div", "foot dim", text(note))
+    return {"text/html": f"<div class='nbt-slot {slot}'>{drawn}</div>", "text/plain": "Asking…"}
 
 
 def state(turn: Turn) -> object:

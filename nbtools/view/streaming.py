@@ -60,6 +60,12 @@ def calls(round: Round) -> list[Call]:
     return [_stand_in(slot) for slot in draft.slots]
 
 
+def printed(call: Call) -> str:
+    """What a call has printed, even if it is still running."""
+    so_far = call.live.printed_so_far
+    return so_far() if so_far else call.output
+
+
 def _stand_in(slot: Slot) -> Call:
     # A call with a problem shows its arguments as written, which suits half-written JSON.
     written = "".join(slot.pieces[:_ARGUMENT_PIECES])

@@ -59,7 +59,9 @@ def test_live_rows_and_every_button(lab, write, provider, app):
         live.get_by_role("button", name="Allow").click()
         live.locator("[data-key=r1c4] input").press_sequentially("not dd that")
         live.get_by_role("button", name="Deny").click()
-        live.locator("[data-key=r1c5]").get_by_role("button", name="Allow").press("Enter")
+        last = live.locator("[data-key=r1c5]").get_by_role("button", name="Allow")
+        expect(last).to_be_enabled()
+        last.press("Enter")
         expect(live.locator(".nbt-answer strong")).to_have_text("words")
         assert provider.requests[1].results[2:] == [
             "gone",

@@ -1,6 +1,6 @@
 """Approving code in real JupyterLab."""
 
-from browsers import needs_chromium
+from browsers import needs_chromium, press
 from playwright.sync_api import expect
 
 from nbtools.testing import call
@@ -17,14 +17,6 @@ db.execute("select 1")
     + "".join(f"x{n} = {n}\n" for n in range(20))
     + "rate([0, 1])"
 )
-
-
-def press(page, button):
-    """As a hand does, so that a redraw between down and up would lose the click."""
-    button.hover()
-    page.mouse.down()
-    page.wait_for_timeout(300)
-    page.mouse.up()
 
 
 def test_code_is_shown_whole_and_the_rest_of_a_turn_can_be_allowed(lab, provider, tmp_path):
@@ -55,15 +47,15 @@ def test_code_is_shown_whole_and_the_rest_of_a_turn_can_be_allowed(lab, provider
 
         allow = page.get_by_role("button", name="Allow", exact=True)
         rest = page.get_by_role("button", name="Allow python for the rest of this turn")
-        press(page, allow)
+        press(allow)
         expect(lines).to_have_text("1")
-        press(page, rest)
+        press(rest)
         expect(lines).to_contain_text("Dear Bo,")
         expect(rest).to_have_count(0)
         page.locator(".nbt-live").screenshot(path=tmp_path / "lines.png")
-        press(page, allow)
+        press(allow)
         expect(rest).to_have_count(1)
-        press(page, page.get_by_role("button", name="Deny"))
+        press(page.get_by_role("button", name="Deny"))
         notebook.wait()
     results = [request.results[-1] for request in provider.requests if request.results]
     assert results[:4] == ["{{python_1}}: 0.5", "{{python_2}}: 1", "{{python_3}}: 2", "sent"]

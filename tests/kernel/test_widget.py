@@ -37,7 +37,11 @@ def test_clicks_arrive_during_the_cell_and_run_all_holds(kernel, provider):
     assert [cell.status for cell in cells] == ["ok", "ok", "ok", "error", "aborted"]
     calls = cells[0].turn.calls + cells[3].turn.calls
     assert [c.status for c in calls] == ["ok", "denied", "interrupted"]
-    assert kernel.value("len(__import__('ipywidgets').widgets.widget._instances)") == 0
+    opened, closed = (
+        [m for cell in cells for m in cell.messages if m["msg_type"] == kind]
+        for kind in ("comm_open", "comm_close")
+    )
+    assert len(opened) == len(closed) > 0
 
 
 def test_arguments_and_reasoning_show_as_they_stream(kernel, provider, protocol):

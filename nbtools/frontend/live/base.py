@@ -41,6 +41,10 @@ class LiveView(ABC):
         signals.shielded(self._draw_unless_closed, CancelToken())
         return frontend.ask_approval(call)
 
+    async def approve_async(self, call: Call) -> Verdict:
+        """The same, leaving the event loop free where the way of asking allows that."""
+        return self.approve(call)
+
     def close(self, notes: Sequence[str]) -> None:
         """Stop the timer, and leave the turn's final form behind, with `notes` below it."""
         with self._lock:

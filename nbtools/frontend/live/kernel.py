@@ -1,9 +1,10 @@
 """A running turn in a Jupyter kernel: one output, which goes through up to three forms.
 
 1. A glimpse, which is plain HTML that is replaced whole. Every front end can show it.
-2. The widget, which is patched, and has buttons. After the first tick it is created, but not
-   displayed. It takes the glimpse's place only when its script has sent "ready", which shows that
-   the front end can run it and be heard. So a front end that cannot never shows an error.
+2. The widget, which is patched, and has buttons. It is created after the first tick, and never
+   displayed. Once its script has sent "ready", the glimpse is left as it is, and the script draws
+   over it. So neither a front end that cannot run the widget nor a notebook that is saved
+   meanwhile ever shows an error.
 3. The final page, which is plain HTML and text again, with the turn's record beside them. The
    widget is discarded, so a saved notebook does not depend on it.
 
@@ -12,18 +13,24 @@ timer's thread draws. Clicks arrive on the timer's thread under ipykernel 6, and
 shell thread under 7, so `_on_click` takes no lock and only leaves values for the others to find.
 """
 
+from __future__ import annotations
+
+import importlib
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from nbtools import frontend
 from nbtools.frontend.live import clicks
+from nbtools.frontend.live.audience import Audience
 from nbtools.frontend.live.base import TICK, LiveView
 from nbtools.record import Call, Json, Turn, new_id, saved
 from nbtools.running.approval import Allow, Verdict
 from nbtools.stopping import signals
 from nbtools.view import bundle, glimpse, outline, prices
-from nbtools.view.patches import Patches
+
+if TYPE_CHECKING:
+    import asyncio
 
 # Seconds between updates.
 WIDGET_PAUSE = 0.15
@@ -33,18 +40,32 @@ LONGEST_GLIMPSE_PAUSE = 5.0
 GLIMPSE_CHARACTERS_PER_DOUBLING = 100_000
 # How many seconds an approval waits for the widget before it asks through input().
 WIDGET_WAIT = 3.0
+# How many seconds an approval waits while no page answers, before the call is denied.
+LONGEST_SILENCE = 300.0
 POLL = 0.02
+
+_NO_PAGE = "this tool needs approval, and no page was open to give it"
+_SAVED_MEANWHILE = "This turn was still running when the notebook was saved."
+_MAY_BE_STALE = "If this has stopped moving, the notebook was saved before the turn ended."
 
 
 class KernelView(LiveView):
     """Shows a turn in one display that is updated, and takes the clicks on its widget."""
 
-    def __init__(self, turn: Turn, widget: bool, beside_record: Json) -> None:
+    def __init__(
+        self,
+        turn: Turn,
+        widget: bool,
+        beside_record: Json | None,
+        task: asyncio.Task[Any] | None,
+    ) -> None:
         super().__init__(turn)
         self._beside_record = beside_record
+        self._task = task
         self._shell = frontend.shell()
         self._id = new_id()
-        """Names the display, and the widget's comm too."""
+        """Names the display, and begins the names of the widgets' comms."""
+        self._slot = f"nbt-slot-{self._id}"
         self._next_draw = 0.0
 
         self._glimpse_state: object = None
@@ -52,11 +73,8 @@ class KernelView(LiveView):
         self._prompting = False
         """Whether input() is asking for approval, in which case the widget must not ask too."""
 
-        self._widget: Any = None
-        self._widget_offered = time.monotonic()
-        self._widget_ready = False
-        self._patches: Patches | None = None
-        """None until the widget is displayed."""
+        self._audience = Audience(turn, self._id, self._slot)
+        self._widget_draws = False
         self._opened: frozenset[str] = frozenset()
         self._verdicts: dict[str, Verdict] = {}
         """The user's answer for each call, by the key of its row."""
@@ -64,65 +82,70 @@ class KernelView(LiveView):
         self._clicks: clicks.Clicks | None = None
         """None if this turn is to have no widget."""
         if widget and _widget_can_work():
-            self._clicks = clicks.Clicks(frontend.kernel(), self._id, self._on_click)
+            self._clicks = clicks.Clicks(
+                frontend.kernel(), self._id, self._on_click, self._audience.expect_page
+            )
 
     def start(self) -> None:
-        self._publish(glimpse.bundle(self._turn), update=False)
+        self._publish(glimpse.bundle(self._turn, self._slot), update=False)
         super().start()
 
     def approve(self, call: Call) -> Verdict:
-        """Ask with the widget's buttons if it is displayed in time, and otherwise with input()."""
-        self._wait_for_widget()
+        """Ask with the widget's buttons if it is drawn in time, and otherwise with input()."""
+        for verdict in self._ask(call):
+            if verdict is not None:
+                return verdict
+            time.sleep(POLL)
+        return self._prompt(call)
+
+    async def approve_async(self, call: Call) -> Verdict:
+        import asyncio
+
+        for verdict in self._ask(call):
+            if verdict is not None:
+                return verdict
+            await asyncio.sleep(POLL)
+        return self._prompt(call)
+
+    def _ask(self, call: Call) -> Iterator[Verdict | None]:
+        """Yields None while the buttons are awaited. It ends if they cannot be had."""
+        # The deadline is read on every pass, since it moves on when the widget is created.
+        while self._clicks and not self._widget_draws:
+            if time.monotonic() > self._audience.offered + WIDGET_WAIT:
+                break
+            yield None
         with self._lock:
             self._draw_soon()
-            self._prompting = self._patches is None
-        if not self._prompting:
-            return self._wait_for_verdict(call)
+            self._prompting = not self._widget_draws
+        key = next(item.key for item in outline.items(self._turn) if item.call is call)
+        # If the timer's thread has died, the buttons may never be drawn or heard.
+        while not self._prompting and not self._timer.done():
+            if self._audience.silence() > LONGEST_SILENCE:
+                yield _NO_PAGE
+            yield self._verdicts.get(key)
+
+    def _prompt(self, call: Call) -> Verdict:
         try:
-            return super().approve(call)
+            return frontend.ask_approval(call) if self._timer.done() else super().approve(call)
         finally:
             self._prompting = False
-
-    def _wait_for_widget(self) -> None:
-        if self._clicks is None:
-            return
-        # The deadline is read on every pass, since it moves on when the widget is created.
-        while self._patches is None and time.monotonic() < self._widget_offered + WIDGET_WAIT:
-            time.sleep(POLL)
-
-    def _wait_for_verdict(self, call: Call) -> Verdict:
-        key = next(item.key for item in outline.items(self._turn) if item.call is call)
-        while key not in self._verdicts and not self._timer.done():
-            time.sleep(POLL)
-        if key in self._verdicts:
-            return self._verdicts[key]
-        # The timer's thread has died, so the buttons may never be drawn or heard.
-        return frontend.ask_approval(call)
 
     def _run_timer(self) -> None:
         # A turn that ends before the first tick never pays for a widget.
         closed = self._closed.wait(TICK)
         if self._clicks and not closed:
             self._draw_unless_closed()
-            self._offer_widget()
+            # The import is slow, so it happens outside the lock.
+            importlib.import_module("nbtools.frontend.live.widget")
+            self._audience.expect_page(settling=0)
+            self._draw_unless_closed()
         super()._run_timer()
 
-    def _offer_widget(self) -> None:
-        """Create the widget without displaying it. A front end that can run it answers "ready"."""
-        # The import is slow, so it happens outside the lock.
-        from nbtools.frontend.live.widget import Timeline
-
-        with self._lock:
-            if not self._closed.is_set():
-                self._widget = Timeline(model_id=self._id)
-                self._widget_offered = time.monotonic()
-
-    def _on_click(self, message: Json) -> None:
-        """Take one message from timeline.js."""
+    def _on_click(self, comm_id: str, message: Json) -> None:
+        """Take one message from the widget's script."""
+        self._audience.hear(comm_id, message)
         key = str(message.get("key"))
         match message.get("do"):
-            case "ready":
-                self._widget_ready = True
             case "open":
                 self._opened |= {key}
             case "close":
@@ -134,38 +157,45 @@ class KernelView(LiveView):
             case "deny":
                 self._verdicts[key] = str(message.get("reason") or "")
             case "stop" if self._turn.status == "running":
-                signals.interrupt_main_thread()
+                self._stop()
         self._draw_soon()
+
+    def _stop(self) -> None:
+        if self._task:
+            # The task may outlive its cell, and an Interrupt would then stop some other cell.
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+        else:
+            signals.interrupt_main_thread()
 
     def _draw_soon(self) -> None:
         """Let the next tick draw, without waiting out the pause."""
         self._next_draw = 0.0
 
     def _draw(self) -> None:
-        if self._clicks:
-            self._clicks.poll()
+        self._poll()
+        if self._audience.is_offer_due:
+            self._audience.offer()
         if time.monotonic() < self._next_draw:
             return
 
-        if self._patches:
-            self._patch_widget(self._patches)
-        elif self._widget_ready and not self._prompting:
-            self._display_widget()
+        if self._audience.is_present and not self._prompting:
+            self._patch_widget()
         else:
             self._update_glimpse()
-        pause = WIDGET_PAUSE if self._patches else self._glimpse_pause
+        pause = WIDGET_PAUSE if self._widget_draws else self._glimpse_pause
         self._next_draw = time.monotonic() + pause
 
-    def _patch_widget(self, patches: Patches) -> None:
-        patch = patches.next(self._opened)
-        if patch:
-            self._widget.send(patch | {"now": self._turn.clock()})
+    def _poll(self) -> None:
+        # While a task awaits the turn, the kernel's own event loop is free to read the clicks.
+        if self._clicks and not self._task:
+            self._clicks.poll()
 
-    def _display_widget(self) -> None:
-        # The widget is filled before it is displayed, so that it never appears empty.
-        self._patches = Patches(self._turn)
-        self._patch_widget(self._patches)
-        self._publish(self._widget.reference() | glimpse.bundle(self._turn))
+    def _patch_widget(self) -> None:
+        self._audience.patch(self._opened)
+        if not self._widget_draws:
+            # The script covers this glimpse, so it is seen only in a notebook that was saved.
+            self._publish(glimpse.bundle(self._turn, self._slot, _SAVED_MEANWHILE))
+            self._widget_draws = True
 
     def _update_glimpse(self) -> None:
         # The clock alone is worth one update a second, but none while the user types an answer.
@@ -174,22 +204,30 @@ class KernelView(LiveView):
         if state == self._glimpse_state:
             return
         self._glimpse_state = state
-        data = glimpse.bundle(self._turn)
+        is_lasting = self._turn.clock() > WIDGET_WAIT and not self._prompting
+        data = glimpse.bundle(self._turn, self._slot, _MAY_BE_STALE if is_lasting else "")
         self._publish(data)
         doublings = len(data["text/html"]) / GLIMPSE_CHARACTERS_PER_DOUBLING
         self._glimpse_pause = min(self._glimpse_pause * 2**doublings, LONGEST_GLIMPSE_PAUSE)
 
     def _finish(self, notes: Sequence[str]) -> None:
+        self._poll()
         if self._clicks:
-            self._clicks.poll()
             self._clicks.close()
-        record = {saved.MIME: saved.dump(self._turn) | self._beside_record}
+        record = {}
+        if self._beside_record is not None:
+            record[saved.MIME] = saved.dump(self._turn) | self._beside_record
         try:
-            self._publish(bundle(self._turn, self._opened, priced=False, notes=notes) | record)
+            self._publish_final(
+                bundle(self._turn, self._opened, priced=False, notes=notes) | record
+            )
+            self._add_cost(record, notes)
         finally:
-            if self._widget:
-                self._widget.discard()
-        self._add_cost(record, notes)
+            self._audience.dismiss()
+
+    def _publish_final(self, data: Json) -> None:
+        self._audience.announce_ending()
+        self._publish(data)
 
     def _add_cost(self, record: Json, notes: Sequence[str]) -> None:
         """Draw the final page again if loading the price list gives it a cost.
@@ -201,7 +239,7 @@ class KernelView(LiveView):
             return
         newly_loaded = prices.load(self._turn)
         if newly_loaded and prices.cost(self._turn):
-            self._publish(bundle(self._turn, self._opened, notes=notes) | record)
+            self._publish_final(bundle(self._turn, self._opened, notes=notes) | record)
 
     def _publish(self, data: Json, update: bool = True) -> None:
         self._shell.display_pub.publish(data, {}, transient={"display_id": self._id}, update=update)

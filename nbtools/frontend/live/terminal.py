@@ -1,4 +1,4 @@
-"""A running turn in terminal IPython."""
+"""A running turn in terminal IPython or a script."""
 
 from collections.abc import Sequence
 

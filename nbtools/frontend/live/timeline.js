@@ -1,15 +1,20 @@
-// Patches rows that the kernel drew, and reports clicks. It builds no markup from data.
+// One view of a running turn. It patches rows that the kernel drew, and reports clicks. It builds
+// no markup from data.
 
 const FRAME = `<div class="nbt-box">
   <div class="nbt-head"><span style="display:contents"></span><button data-do="stop">■ Stop</button></div>
   <div class="nbt-rows"></div>
 </div><div class="nbt-answer"><div></div><div></div></div>`;
+// Milliseconds for which a new Allow button is inert. A press so early was aimed at something else.
+const ARMING = 400;
+// Milliseconds for which a pressed mouse button keeps the rows still.
+const LONGEST_HOLD = 3000;
 
 function seconds(value) {
   return value < 100 ? `${Math.max(value, 0).toFixed(1)} s` : `${Math.round(value)} s`;
 }
 
-function timeline(model) {
+function timeline(send) {
   const root = document.createElement("div");
   root.className = "nbt nbt-live tex2jax_ignore mathjax_ignore jp-RenderedHTMLCommon jp-RenderedHTML";
   root.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes Enter and letters for itself.
@@ -18,12 +23,18 @@ function timeline(model) {
   const [settled, tail] = root.querySelector(".nbt-answer").children;
   const rows = new Map();
   let began = performance.now();
+  // While the mouse is down, patches wait here, so that it comes up on what it went down on.
+  let held = null;
+  let holdTimer;
+  let pressedEarly = false;
 
   function clock() {
     const now = (performance.now() - began) / 1000;
     root.style.setProperty("--now", now.toFixed(3));
     for (const cell of root.querySelectorAll("[data-since]")) {
-      cell.textContent = seconds(now - cell.dataset.since);
+      const words = seconds(now - cell.dataset.since);
+      if (cell.firstChild) cell.firstChild.data = words;
+      else cell.append(words);
     }
   }
 
@@ -43,68 +54,90 @@ function timeline(model) {
     });
   }
 
-  // The kernel may not have heard of a toggle yet, so what is on screen decides.
-  function redraw(row, markup) {
-    const open = row.querySelector("details")?.open;
-    const focused = row.contains(document.activeElement);
-    const scrolled = [...row.querySelectorAll("pre")].map((pre) => pre.scrollTop);
-    row.innerHTML = markup;
-    const details = row.querySelector("details");
-    if (details && open !== undefined) details.open = open;
-    if (focused) row.querySelector("summary")?.focus({ preventScroll: true });
-    row.querySelectorAll("pre").forEach((pre, index) => {
-      if (scrolled[index]) pre.scrollTop = scrolled[index];
-    });
+  function armNewButtons() {
+    for (const button of root.querySelectorAll("[data-do^=allow]:not([aria-disabled])")) {
+      button.setAttribute("aria-disabled", "true");
+      setTimeout(() => button.setAttribute("aria-disabled", "false"), ARMING);
+    }
   }
 
   function apply(patch) {
-    began = Math.min(began, performance.now() - patch.now * 1000);
-    if (patch.head) head.innerHTML = patch.head;
+    began = Math.min(began, patch.began);
+    if (held) return held.push(patch);
+    const selection = noteSelection(root);
+    if (patch.head) morph(head, patch.head);
     if (patch.order) arrange(patch.order);
-    for (const [key, markup] of Object.entries(patch.rows ?? {})) redraw(rows.get(key), markup);
+    for (const [key, markup] of Object.entries(patch.rows ?? {})) morph(rows.get(key), markup);
     if (patch.clear) settled.innerHTML = tail.innerHTML = "";
     if (patch.settled) settled.insertAdjacentHTML("beforeend", patch.settled);
-    if (patch.tail !== undefined) tail.innerHTML = patch.tail;
+    if (patch.tail !== undefined) morph(tail, patch.tail);
+    armNewButtons();
     clock();
+    restoreSelection(root, selection);
   }
 
-  function act(control, action) {
-    const row = control.closest("[data-key]");
-    for (const other of row?.querySelectorAll("button, input") ?? [control]) other.disabled = true;
-    model.send({ do: action, key: row?.dataset.key, reason: row?.querySelector("input").value });
+  function hold() {
+    held ??= [];
+    clearTimeout(holdTimer);
+    holdTimer = setTimeout(release, LONGEST_HOLD);
+    // The click comes after "pointerup", and must find the rows unchanged too.
+    addEventListener("pointerup", () => setTimeout(release), { once: true, capture: true });
   }
 
+  function release() {
+    const waiting = held ?? [];
+    held = null;
+    waiting.forEach(apply);
+  }
+
+  function decide(control, action) {
+    const choices = control.closest(".nbt-choices");
+    const row = choices.closest("[data-key]");
+    // The controls are about to go. From the call's own row, Tab leads on to the next call.
+    row.querySelector("summary").focus({ preventScroll: true });
+    for (const other of choices.children) other.disabled = true;
+    send({ do: action, key: row.dataset.key, reason: choices.querySelector("input").value });
+  }
+
+  function toggled(summary) {
+    const details = summary.parentElement;
+    const row = details.closest("[data-key]");
+    // Other things that open, inside a row, are no business of the kernel's.
+    if (row.querySelector("summary") !== summary) return;
+    toggledAt.set(details, performance.now());
+    send({ do: details.open ? "close" : "open", key: row.dataset.key });
+  }
+
+  const isInert = (control) => control.getAttribute("aria-disabled") === "true";
+
+  root.addEventListener("pointerdown", ({ target, button }) => {
+    pressedEarly = isInert(target);
+    if (button === 0) hold();
+  });
+  root.addEventListener("pointercancel", release);
+  // JupyterLab would take the focus to the cell, and scroll to it in the middle of a press.
+  root.addEventListener("mousedown", (event) => {
+    if (event.button === 0 && event.target.closest("summary, button, input")) event.stopPropagation();
+  });
   root.addEventListener("click", ({ target, detail }) => {
-    // The second click of a double click may land on the next call's button.
-    if (target.matches(".nbt-head > button, .nbt-choices > button") && detail < 2) {
-      act(target, target.dataset.do);
-    } else if (target.closest(".nbt-row")) {
-      const open = !target.closest("details").open;
-      model.send({ do: open ? "open" : "close", key: target.closest("[data-key]").dataset.key });
+    if (target.matches(".nbt-head > button")) {
+      target.disabled = true;
+      send({ do: "stop" });
+    } else if (target.matches(".nbt-choices > button")) {
+      // `detail` is 0 for a key, and 2 for a double click, which may land on the next call.
+      const isStray = isInert(target) || detail > 1 || (detail === 1 && pressedEarly);
+      if (!isStray) decide(target, target.dataset.do);
+    } else if (target.closest("summary")) {
+      toggled(target.closest("summary"));
     }
   });
   root.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
     // While an input method composes Chinese, Enter picks a word.
-    const typing = event.target.matches(".nbt-choices > input") && !event.isComposing;
-    if (typing && event.key === "Enter") act(event.target, "deny");
+    const isTyping = event.target.matches(".nbt-choices > input") && !event.isComposing;
+    if (isTyping) decide(event.target, "deny");
+    // The focus moves on after a decision, and the same key must not act there as well.
+    if (isTyping || event.repeat) event.preventDefault();
   });
-  model.on("msg:custom", apply);
-  return { root, clock };
+  return { root, apply, clock };
 }
-
-export default () => {
-  let view;
-  return {
-    // This runs before anything is shown. The kernel displays the widget only after "ready",
-    // so a front end that cannot run it, or cannot be heard, never shows an error.
-    initialize({ model }) {
-      view = timeline(model);
-      const timer = setInterval(view.clock, 100);
-      model.send({ do: "ready" });
-      return () => clearInterval(timer);
-    },
-    render({ el }) {
-      el.append(view.root);
-    },
-  };
-};

@@ -4,26 +4,30 @@ import re
 from pathlib import Path
 
 import anywidget
+from traitlets import Unicode
 
 from nbtools.view.pen import SHEET
 
 # JupyterLab has rules of its own for these elements. On a saved page inline styles outrank them,
 # and in the widget two more classes in each selector do.
 _CONTESTED_RULE = re.compile(r"^(?=\.nbt-(pre|table|cell|figure) )", re.MULTILINE)
+# These make one module, in which each uses what those before it define.
+_SCRIPTS = ("morph.js", "place.js", "timeline.js", "mount.js")
+# The module is sent with every turn, so its indents and comment lines are left out.
+_UNNEEDED = re.compile(r"^\s*(//.*\n)?", re.MULTILINE)
+
+
+def _module() -> str:
+    sources = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in _SCRIPTS]
+    return _UNNEEDED.sub("", "".join(sources))
 
 
 class Timeline(anywidget.AnyWidget):
-    """A widget with no state of its own: patches go to it, and clicks come back, as messages."""
+    """A widget that is never displayed: patches go to it, and clicks come back, as messages."""
 
-    _esm = Path(__file__).with_name("timeline.js").read_text(encoding="utf-8")
+    _esm = _module()
     _css = _CONTESTED_RULE.sub(".nbt.nbt-live ", SHEET)
-
-    def reference(self) -> dict[str, object]:
-        """The entry of a MIME bundle that makes a front end show this widget."""
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        return {"application/vnd.jupyter.widget-view+json": view}
-
-    def discard(self) -> None:
-        """Leave no widget state behind, in the kernel or in the saved notebook."""
-        self.layout.close()
-        self.close()
+    # A layout would be a second widget, to be sent and closed for nothing.
+    layout = None
+    slot = Unicode().tag(sync=True)
+    """The class of the output in which the script draws."""

@@ -80,7 +80,8 @@ class Pages:
         if client in self.reports or client in self._silent or not clicks.available(kernel):
             return
         self._silent.add(client)
-        listening = clicks.Clicks(kernel, self._widget.result().model_id, self._receive)
+        comm_id = self._widget.result().model_id
+        listening = clicks.Clicks(kernel, comm_id, lambda _, content: self._receive(content))
         try:
             self._ask_until_heard(client, listening.poll)
         finally:
@@ -112,7 +113,7 @@ class Pages:
         import anywidget
 
         script = Path(__file__).with_name("page.js").read_text(encoding="utf-8")
-        widget = type("Page", (anywidget.AnyWidget,), {"_esm": script})()
+        widget = type("Page", (anywidget.AnyWidget,), {"_esm": script, "layout": None})()
         widget.on_msg(lambda _widget, content, _buffers: self._receive(content))
         return widget
 
