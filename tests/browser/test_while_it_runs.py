@@ -232,7 +232,7 @@ def test_a_notebook_saved_or_reloaded_during_a_turn(lab, provider, tmp_path):
 
         gate.set()
         press(button(page.locator(".nbt-dock [data-key=r1c2]"), "Deny"))
-        expect(page.locator(".jp-OutputArea .nbt-answer strong")).to_have_text("done")
+        expect(page.locator(".nbt-answer strong:visible")).to_have_text("done")
         assert provider.requests[1].results == ["sent", "This call was denied."]
 
         provider.add(calls[0], "Once **more**.")
@@ -243,7 +243,7 @@ def test_a_notebook_saved_or_reloaded_during_a_turn(lab, provider, tmp_path):
         copy.write_bytes(notebook.path.read_bytes())
         notebook.reload()
         press(button(page.locator(".jp-OutputArea"), "Allow"))
-        expect(page.locator(".nbt-answer strong")).to_have_text("more")
+        expect(page.locator(".nbt-answer strong:visible")).to_have_text("more")
 
         notebook.command("docmanager:open", path=copy.name, kernel={"name": "python3"})
         output = page.locator(".jp-NotebookPanel:visible .jp-OutputArea").last
