@@ -46,7 +46,7 @@ def _notebook_side(pen: Pen, call: Call) -> str:
 
 def _model_side(pen: Pen, call: Call, files: str) -> str:
     if call.status in UNFINISHED:
-        return _ran_alone(pen, call)
+        return pen.label("The model has no result yet.") + _ran_alone(pen, call)
     amount = count(len(call.content), "character") + files
     received = pen.labelled_pre(f"The model received · {amount}", call.content)
     return received + _cut(pen, call) + _ran_alone(pen, call)
