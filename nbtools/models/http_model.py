@@ -17,6 +17,7 @@ import contextlib
 import random
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -55,6 +56,8 @@ class Address:
     url: str
     key: Key
     model: str
+    key_file: Callable[[str], str] | None = None
+    """As in `Exchange`."""
 
 
 class HttpModel(Model):
@@ -117,11 +120,13 @@ class HttpModel(Model):
     def _local_address(self, report: Report, token: CancelToken) -> Address:
         """This starts the local model's server, if it is not running."""
         from nbtools.models import local
+        from nbtools.models.local import key_files
 
         server = local.serve(self.endpoint.model, report, token)
         report("", True)
         keys.remember(server.key)
-        return Address(server.url + self.endpoint.protocol.path, Key(server.key), server.model)
+        url = server.url + self.endpoint.protocol.path
+        return Address(url, Key(server.key), server.model, key_files.write)
 
 
 class _Request:
@@ -181,10 +186,13 @@ class _Request:
         body = self._writer.write(self._choice, quirks, model.spoiled, left_out)
         exchange = Exchange(
             redaction.url(address.url, secrets),
-            redaction.request_headers(headers, address.key),
+            redaction.request_headers(headers, address.key, address.url),
             address.key.variable,
             body.shown,
+            key_is_in_variable=address.key.source == "variable",
+            key_file=address.key_file,
         )
+        self._record_choice()
         draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
         unsent = self._selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
@@ -205,6 +213,14 @@ class _Request:
             self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
         assert outcome is not None
         return outcome
+
+    def _record_choice(self) -> None:
+        asked = self._round.choice
+        if asked == "auto":
+            return
+        unforced = self._choice != asked
+        narrowed = "no_named_choice" in self._model.quirks and not unforced
+        self._recorder.choice_adapted(narrowed, unforced)
 
     def _secrets(self, address: Address) -> list[str]:
         """All that this server is given, and so might repeat."""
