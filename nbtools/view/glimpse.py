@@ -6,7 +6,7 @@ Plain output cannot be patched, so every update sends all of it. It is therefore
 
 from nbtools import keys
 from nbtools.record import Round, Turn
-from nbtools.view import html, streaming
+from nbtools.view import html, markdown, streaming
 
 _ANSWER_CHARACTERS = 1200
 
@@ -37,6 +37,7 @@ def _end_of_answer(turn: Turn) -> str:
     draft = streaming.draft_of(streaming.last_round(turn))
     if draft is None:
         return ""
+    markdown.read_ahead("".join(draft.text))
     # A piece has at least one character, so this many pieces are enough.
     words = "".join(draft.text[-_ANSWER_CHARACTERS:])
     if len(words) <= _ANSWER_CHARACTERS:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from nbtools import keys
 from nbtools.record import UNFINISHED, Json, Turn
-from nbtools.view import html, markdown, outline, streaming
+from nbtools.view import formulas, growing, html, markdown, outline, streaming
 from nbtools.view.outline import Item
 from nbtools.view.pen import Pen
 
@@ -41,7 +41,7 @@ class Patches:
         self._rows: dict[str, _SentRow] = {}
         self._draft: object = None
         self._pieces_sent = 0
-        self._answer = markdown.Growing()
+        self._answer = growing.Growing()
 
     def next(self, opened: Collection[str]) -> Json:
         """The next patch, which is empty if nothing has changed."""
@@ -85,7 +85,7 @@ class Patches:
         state = _state(item, opened)
         if state is not None and state == old.state:
             return old
-        return _SentRow(state, keys.hide(html.row(self._pen, item, opened)))
+        return _SentRow(state, keys.hide(formulas.for_widget(html.row(self._pen, item, opened))))
 
     def _answer_patch(self) -> Json:
         last = streaming.last_round(self._turn)
@@ -100,9 +100,10 @@ class Patches:
             patch["clear"] = self._pieces_sent > 0
             self._draft = draft
             self._pieces_sent = 0
-            self._answer = markdown.Growing()
+            self._answer = growing.Growing()
         if draft:
             patch |= self._text_patch(draft.text[self._pieces_sent :])
+            markdown.read_ahead("".join(draft.text))
         if not any(patch.values()):
             return {}
         return patch

@@ -123,6 +123,10 @@ class Pen:
         return min(max(100 * seconds / self._axis, 0), 100)
 
 
+# A model's text is drawn once for both the widget and the saved page, so its styles are inline.
+SAVED = Pen(0)
+
+
 def _live_place(bar: Bar) -> str:
     """The style sheet scales these times by the browser's clock, so a bar grows by itself."""
     if bar.end is None:

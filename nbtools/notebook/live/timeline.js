@@ -3,7 +3,7 @@
 const FRAME = `<div class="nbt-box">
   <div class="nbt-head"><span style="display:contents"></span><button data-do="stop">■ Stop</button></div>
   <div class="nbt-rows"></div>
-</div><div class="nbt-answer"><div></div><div></div></div>`;
+</div><div class="nbt-answer"></div>`;
 
 function seconds(value) {
   return value < 100 ? `${Math.max(value, 0).toFixed(1)} s` : `${Math.round(value)} s`;
@@ -15,7 +15,7 @@ function timeline(model) {
   root.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes Enter and letters for itself.
   root.innerHTML = FRAME;
   const [head, list] = root.querySelectorAll(".nbt-head > span, .nbt-rows");
-  const [settled, tail] = root.querySelector(".nbt-answer").children;
+  const drawAnswer = growingAnswer(root.querySelector(".nbt-answer")); // From answer.js.
   const rows = new Map();
   let began = performance.now();
 
@@ -62,9 +62,7 @@ function timeline(model) {
     if (patch.head) head.innerHTML = patch.head;
     if (patch.order) arrange(patch.order);
     for (const [key, markup] of Object.entries(patch.rows ?? {})) redraw(rows.get(key), markup);
-    if (patch.clear) settled.innerHTML = tail.innerHTML = "";
-    if (patch.settled) settled.insertAdjacentHTML("beforeend", patch.settled);
-    if (patch.tail !== undefined) tail.innerHTML = patch.tail;
+    drawAnswer(patch);
     clock();
   }
 

@@ -16,6 +16,7 @@ class Timeline(anywidget.AnyWidget):
     """A widget with no state of its own: patches go to it, and clicks come back, as messages."""
 
     _esm = Path(__file__).with_name("timeline.js").read_text(encoding="utf-8")
+    _esm += Path(__file__).with_name("answer.js").read_text(encoding="utf-8")
     _css = _CONTESTED_RULE.sub(".nbt.nbt-live ", SHEET)
 
     def reference(self) -> dict[str, object]:
