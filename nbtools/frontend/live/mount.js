@@ -8,13 +8,17 @@
 // Milliseconds for which the final page may yet arrive after the widget has closed.
 const LAST_LOOK = 1000;
 
-// Makes `whole` the one patch that takes an empty view to where `patch` leaves the others.
+// Keeps in `whole` all that a view which is added later needs in order to catch up.
 function accumulate(whole, patch) {
   const rows = { ...whole.rows, ...patch.rows };
-  if (patch.clear) whole.settled = whole.tail = "";
-  const settled = (whole.settled ?? "") + (patch.settled ?? "");
-  Object.assign(whole, patch, { settled, clear: false });
+  for (const name of ["began", "head", "order"]) whole[name] = patch[name] ?? whole[name];
   whole.rows = Object.fromEntries((whole.order ?? []).map((key) => [key, rows[key]]));
+  if (patch.clear) whole.answer = [];
+  if (patch.tail === undefined) return;
+  // Of the last piece only the settled part still counts.
+  const last = whole.answer.pop();
+  if (last?.settled) whole.answer.push({ ...last, tail: "" });
+  whole.answer.push({ began: patch.began, settled: patch.settled, tail: patch.tail });
 }
 
 function isAsking(whole) {
@@ -34,7 +38,7 @@ function mount(model) {
   const slots = document.getElementsByClassName(model.get("slot"));
   const notebook = model.widget_manager?.context;
   const views = new Map();
-  const whole = {};
+  const whole = { answer: [] };
   let isReady = false;
   let isOver = false;
   let dock = null;
@@ -43,7 +47,7 @@ function mount(model) {
 
   function addView(parent) {
     const view = timeline(send);
-    view.apply(whole);
+    for (const patch of [whole, ...whole.answer]) view.apply(patch);
     const covered = [...parent.children];
     for (const child of covered) child.remove();
     parent.append(view.root);

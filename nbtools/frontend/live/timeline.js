@@ -4,7 +4,7 @@
 const FRAME = `<div class="nbt-box">
   <div class="nbt-head"><span style="display:contents"></span><button data-do="stop">■ Stop</button></div>
   <div class="nbt-rows"></div>
-</div><div class="nbt-answer"><div></div><div></div></div>`;
+</div><div class="nbt-answer"></div>`;
 // Milliseconds for which a new Allow button is inert. A press so early was aimed at something else.
 const ARMING = 400;
 // Milliseconds for which a pressed mouse button keeps the rows still.
@@ -20,7 +20,7 @@ function timeline(send) {
   root.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes Enter and letters for itself.
   root.innerHTML = FRAME;
   const [head, list] = root.querySelectorAll(".nbt-head > span, .nbt-rows");
-  const [settled, tail] = root.querySelector(".nbt-answer").children;
+  const drawAnswer = growingAnswer(root.querySelector(".nbt-answer"));
   const rows = new Map();
   let began = performance.now();
   // While the mouse is down, patches wait here, so that it comes up on what it went down on.
@@ -68,9 +68,7 @@ function timeline(send) {
     if (patch.head) morph(head, patch.head);
     if (patch.order) arrange(patch.order);
     for (const [key, markup] of Object.entries(patch.rows ?? {})) morph(rows.get(key), markup);
-    if (patch.clear) settled.innerHTML = tail.innerHTML = "";
-    if (patch.settled) settled.insertAdjacentHTML("beforeend", patch.settled);
-    if (patch.tail !== undefined) morph(tail, patch.tail);
+    drawAnswer(patch);
     armNewButtons();
     clock();
     restoreSelection(root, selection);

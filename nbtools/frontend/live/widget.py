@@ -12,7 +12,7 @@ from nbtools.view.pen import SHEET
 # and in the widget two more classes in each selector do.
 _CONTESTED_RULE = re.compile(r"^(?=\.nbt-(pre|table|cell|figure) )", re.MULTILINE)
 # These make one module, in which each uses what those before it define.
-_SCRIPTS = ("morph.js", "place.js", "timeline.js", "mount.js")
+_SCRIPTS = ("morph.js", "place.js", "answer.js", "timeline.js", "mount.js")
 # The module is sent with every turn, so its indents and comment lines are left out.
 _UNNEEDED = re.compile(r"^\s*(//.*\n)?", re.MULTILINE)
 
