@@ -41,7 +41,7 @@ class Metered(Kernel):
             opened = content["data"].get("state", {}) if kind == "comm_open" else {}
             if widget and "_esm" in opened:
                 time.sleep(0.03)  # A browser first loads the widget's module.
-                self.click(content["comm_id"], do="ready")
+                self.click(content["comm_id"], do="ready", keeps=True)
 
         return self.run(source, answers=(), watch=watch)
 

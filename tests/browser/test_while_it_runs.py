@@ -90,6 +90,21 @@ def test_a_streaming_row_takes_every_press_and_keeps_the_readers_place(notebook,
     notebook.wait()
 
 
+def test_what_is_open_inside_a_row_stays_so_to_the_end(notebook, provider):
+    provider.add(Reply("word " * 2000, chunk=5, pace=0.02))
+    live = ask(notebook)
+    press(summary(live, "r1"))
+    press(live.locator("summary", has_text="Raw request"))
+    inner = notebook.page.locator(".nbt details details", has_text="Raw request")
+    words = live.locator(".nbt-answer").text_content().strip()
+    expect(live.locator(".nbt-answer")).to_contain_text(words + " word" * 30)
+    assert inner.evaluate("inner => inner.open && inner.contains(document.activeElement)")
+    notebook.command("notebook:interrupt-kernel")
+    notebook.wait()
+    expect(live).to_have_count(0)
+    assert inner.evaluate("inner => inner.open && inner.contains(document.activeElement)")
+
+
 def test_a_selection_in_the_answer_outlasts_the_stream(notebook, provider):
     text = "".join(f"Paragraph {n} has **some** words in it.\n\n" for n in range(8))
     provider.add(Reply(text, chunk=4, pace=0.04))
@@ -247,6 +262,6 @@ def test_a_notebook_saved_or_reloaded_during_a_turn(lab, provider, tmp_path):
 
         notebook.command("docmanager:open", path=copy.name, kernel={"name": "python3"})
         output = page.locator(".jp-NotebookPanel:visible .jp-OutputArea").last
-        expect(output).to_contain_text("still running when the notebook was saved")
+        expect(output).to_contain_text("only the start of a turn")
         assert "rror" not in output.inner_text()
         page.screenshot(path=tmp_path / "reopened.png")

@@ -11,6 +11,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
+from nbtools import frontend
 from nbtools.record import Json, Turn
 from nbtools.view import streaming
 from nbtools.view.patches import Patches
@@ -18,6 +19,9 @@ from nbtools.view.patches import Patches
 # Seconds that a page which has just connected gets to set up its widget support.
 _SETTLING = 0.5
 _PING_PAUSE = 2.0
+
+_equipped: set[str] = set()
+"""The clients whose page has kept the widget's script. A page that reloads is a new client."""
 
 
 class Audience:
@@ -28,6 +32,7 @@ class Audience:
         self._turn = turn
         self._id = id
         self._slot = slot
+        self._asker: str = frontend.request().get("header", {}).get("session", "")
         self._widgets: dict[str, Any] = {}
         self._patches: dict[str, Patches] = {}
         """What has been sent to each widget that is ready."""
@@ -50,17 +55,21 @@ class Audience:
         self._offer_at = time.monotonic() + settling
 
     def offer(self) -> None:
-        from nbtools.frontend.live.widget import Timeline
+        from nbtools.frontend.live.widget import FirstTimeline, Timeline
 
         self._offer_at = None
         comm_id = f"{self._id}-{len(self._widgets)}"
-        self._widgets[comm_id] = Timeline(model_id=comm_id, slot=self._slot)
+        is_known = not self._widgets and self._asker in _equipped
+        kind = Timeline if is_known else FirstTimeline
+        self._widgets[comm_id] = kind(model_id=comm_id, slot=self._slot)
         self.offered = time.monotonic()
 
     def hear(self, comm_id: str, message: Json) -> None:
         self._unanswered_since = None
         if message.get("do") == "ready":
             self._patches = self._patches | {comm_id: Patches(self._turn)}
+            if message.get("keeps"):
+                _equipped.add(self._asker)
 
     def patch(self, opened: Collection[str]) -> None:
         """Send what has changed, and check that a page is there if a call needs approval."""

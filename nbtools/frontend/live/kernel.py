@@ -45,7 +45,7 @@ LONGEST_SILENCE = 300.0
 POLL = 0.02
 
 _NO_PAGE = "this tool needs approval, and no page was open to give it"
-_SAVED_MEANWHILE = "This turn was still running when the notebook was saved."
+_SAVED_MEANWHILE = "This is only the start of a turn, whose end never reached this notebook."
 _MAY_BE_STALE = "If this has stopped moving, the notebook was saved before the turn ended."
 
 
@@ -193,7 +193,7 @@ class KernelView(LiveView):
     def _patch_widget(self) -> None:
         self._audience.patch(self._opened)
         if not self._widget_draws:
-            # The script covers this glimpse, so it is seen only in a notebook that was saved.
+            # The script covers this glimpse, so it is seen only if the kernel is gone.
             self._publish(glimpse.bundle(self._turn, self._slot, _SAVED_MEANWHILE))
             self._widget_draws = True
 

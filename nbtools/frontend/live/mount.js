@@ -60,7 +60,8 @@ function mount(model) {
     // Outside JupyterLab, only a slot proves that this script runs where the user can see it.
     if (!isReady && (notebook || slots.length)) {
       isReady = true;
-      send({ do: "ready" });
+      // JupyterLab has one window for all outputs, so it can use this script again for later turns.
+      send({ do: "ready", keeps: Boolean(notebook) });
     }
     if (!whole.head) return;
     if (slots.length) dock?.remove();
@@ -132,7 +133,7 @@ function mount(model) {
   return close;
 }
 
-export default {
+const widget = {
   initialize({ model }) {
     // The kernel offers another widget to each page that connects, and every page gets them all.
     const page = model.widget_manager ?? globalThis;
