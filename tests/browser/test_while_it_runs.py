@@ -91,7 +91,7 @@ def test_a_streaming_row_takes_every_press_and_keeps_the_readers_place(notebook,
 
 
 def test_what_is_open_inside_a_row_stays_so_to_the_end(notebook, provider):
-    provider.add(Reply("word " * 2000, chunk=5, pace=0.02))
+    provider.add(call("echo", n=1), Reply("word " * 2000, chunk=5, pace=0.02))
     live = ask(notebook)
     press(summary(live, "r1"))
     press(live.locator("summary", has_text="Raw request"))
@@ -106,11 +106,15 @@ def test_what_is_open_inside_a_row_stays_so_to_the_end(notebook, provider):
 
 
 def test_a_selection_in_the_answer_outlasts_the_stream(notebook, provider):
-    text = "".join(f"Paragraph {n} has **some** words in it.\n\n" for n in range(8))
-    provider.add(Reply(text, chunk=4, pace=0.04))
+    provider.add(Reply("".join(f"word{n} " for n in range(3000)), chunk=4, pace=0.02))
     live = ask(notebook)
-    expect(live).to_contain_text("Paragraph 1 has")
-    selected = drag_over(notebook.page, live.locator(".nbt-answer p").nth(1).bounding_box(), 70)
+    answer = live.locator(".nbt-answer")
+    expect(answer).to_contain_text("word5 ")
+    answer.scroll_into_view_if_needed()
+    selected = drag_over(notebook.page, answer.bounding_box(), 70)
+    expect(answer).to_contain_text(f"word{len(answer.text_content().split()) + 10} ")
+    assert notebook.page.evaluate(SELECTED) == selected
+    notebook.command("notebook:interrupt-kernel")
     notebook.wait()
     expect(live).to_have_count(0)
     assert notebook.page.evaluate(SELECTED) == selected

@@ -191,11 +191,11 @@ class KernelView(LiveView):
             self._clicks.poll()
 
     def _patch_widget(self) -> None:
-        self._audience.patch(self._opened)
         if not self._widget_draws:
             # The script covers this glimpse, so it is seen only if the kernel is gone.
             self._publish(glimpse.bundle(self._turn, self._slot, _SAVED_MEANWHILE))
             self._widget_draws = True
+        self._audience.patch(self._opened)
 
     def _update_glimpse(self) -> None:
         # The clock alone is worth one update a second, but none while the user types an answer.
