@@ -195,6 +195,7 @@ def show(shell: Any, session: Session, number: int) -> None:
         session.add(turn)
     else:
         record[runs.SHOWN_FOR] = holder.id if holder.id and turn in holder.turns else ""
+    turn.live.in_magics = True
     shell.display_pub.publish({**bundle(turn), saved.MIME: record})
 
 

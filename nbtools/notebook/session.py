@@ -171,6 +171,7 @@ class _Watcher:
         from nbtools.notebook import live
 
         self._session.last = turn
+        turn.live.in_magics = True
         self._view = live.watch(turn, self._widget, self._beside_record())
         self._view.start()
 

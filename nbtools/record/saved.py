@@ -30,7 +30,7 @@ VERSION = 2
 # Only what is named here is saved. A field that is at its default is left out.
 SAVED_FIELDS: dict[type, str] = {
     Turn: """id chat parent history_digest context_tokens imported parts setup rounds status error
-        duration withheld replay_failed""",
+        duration offset withheld replay_failed""",
     Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
     Definition: "name description parameters",
     Round: """purpose choice instruction shortening blind unsent parts stop usage native origin
@@ -137,7 +137,7 @@ def _check(turn: Turn) -> None:
     """Refuse what no recorder would have written, and later requests could not be built from."""
     if not turn.chat or turn.status == "running":
         raise RecordError("the record is damaged: it holds no finished turn")
-    _check_times(turn.duration)
+    _check_times(turn.duration, turn.offset)
     for round in turn.rounds:
         _check_times(round.started, round.first_token, round.ended)
     for call in turn.calls:

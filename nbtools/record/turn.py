@@ -331,6 +331,8 @@ class LiveTurn:
     """What the `python` tool's code bound in this turn."""
     saved_version: int | None = None
     """The version of the record from which it was loaded."""
+    in_magics: bool = False
+    """The magics asked it, so their commands can find it by its tag."""
     began: float = field(default_factory=time.perf_counter)
 
 
@@ -345,6 +347,8 @@ class Turn:
     status: TurnStatus = "running"
     error: str = ""
     duration: float | None = None
+    offset: float | None = None
+    """When a turn inside a tool began, on the clock of the turn that called the tool."""
     withheld: bool = False
     """It ended early, and later requests hold only its kept rounds, as the rest may never fit."""
     replay_failed: bool = False

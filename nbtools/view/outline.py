@@ -1,9 +1,7 @@
-"""Which rows a timeline has, and which of them are shown when it is long.
+"""Which rows a timeline has.
 
 `items` lists every row of a turn without wording any of them, so it is cheap enough to call
-several times a second on a turn of a thousand calls. A `Window` then keeps the ends of that list
-and whatever must not be missed, and folds each stretch in between into one "gap" row. Only the
-rows that are left are ever worded and drawn, which is what bounds the size of the output.
+several times a second on a turn of a thousand calls. `folds.py` decides which are in sight.
 
 A row's key stays the same throughout a turn, so the widget and the kernel can name rows to each
 other:
@@ -11,22 +9,38 @@ other:
     r2      the second round          r2n     nbtools' notes on it
     r2t     its reasoning             r2c1    its first call
     r2s     what it said              r2c1f   that call's figures
-    a       what was attached to the question
+    a       what was attached         g21-40  the fold of calls 21 to 40
 
-A gap has the key of the first row that it hides, followed by "g".
+The rows of the first turn inside call r2c1 have "r2c1i1-" before their keys. Such a turn has two
+more rows: "q" for its question, and "z" for its answer.
 """
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from nbtools.record import Attachment, Call, Round, Turn
 from nbtools.view import displays, streaming
 
-Kind = Literal["attached", "round", "reasoning", "said", "note", "call", "figure", "gap"]
+Kind = Literal[
+    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer"
+]
 
 FAILED = ("error", "invalid", "timeout")
 """The statuses of a call that count as failures."""
+
+
+class Scope(NamedTuple):
+    """A turn, and its place in the timeline."""
+
+    turn: Turn
+    depth: int = 0
+    """How many calls it is inside."""
+    offset: float = 0.0
+    """When it began, on the time axis of the outermost turn."""
+    prefix: str = ""
+    """The start of its rows' keys."""
+    path: str = ""
+    """The attributes that lead to it from the outermost turn, such as "calls[0].turns[0]."."""
 
 
 class Item(NamedTuple):
@@ -34,38 +48,104 @@ class Item(NamedTuple):
 
     key: str
     kind: Kind
+    scope: Scope
     round: Round
     number: int
     """The number of the round, counting from 1."""
     call: Call | None = None
+    call_number: int = 0
+    """The number of the call in its own turn, counting from 1."""
     hidden: tuple["Item", ...] = ()
-    """The rows that a gap stands for."""
+    """The rows that a fold holds, which may be folds too."""
     following: Round | None = None
     """The round whose request holds a call's result."""
     attachments: tuple[Attachment, ...] = ()
 
+    @property
+    def turn(self) -> Turn:
+        return self.scope.turn
+
+    @property
+    def status(self) -> str:
+        """The status of a call's own row. Other rows have none."""
+        if self.kind == "call" and self.call:
+            return self.call.status
+        return ""
+
 
 def items(turn: Turn) -> Iterator[Item]:
-    """Every row of a turn, in order."""
+    """Every row of a turn, in order, with those of the turns inside its calls."""
+    return _all_items(Scope(turn))
+
+
+def _all_items(scope: Scope) -> Iterator[Item]:
+    for item in own_items(scope):
+        yield item
+        for inner in inner_scopes(item):
+            yield from _all_items(inner)
+
+
+def inner_scopes(item: Item) -> list[Scope]:
+    """The turns that are drawn beneath a row."""
+    if item.kind != "call" or item.call is None or not item.call.turns:
+        return []
+    outer = item.scope
+    scopes = []
+    for index, turn in enumerate(item.call.turns):
+        began = item.call.started if turn.offset is None else turn.offset
+        scope = Scope(
+            turn,
+            depth=outer.depth + 1,
+            offset=outer.offset + (began or 0),
+            prefix=f"{item.key}i{index + 1}-",
+            path=f"{outer.path}calls[{item.call_number - 1}].turns[{index}].",
+        )
+        scopes.append(scope)
+    return scopes
+
+
+def own_items(scope: Scope) -> Iterator[Item]:
+    """The rows of one turn, without those of the turns inside its calls."""
+    turn = scope.turn
     # The list is copied because another thread may be adding to it.
     rounds = list(turn.rounds)
     attachments = tuple(turn.attachments)
+    if scope.depth:
+        yield Item(f"{scope.prefix}q", "chat", scope, Round(), 0)
     if rounds and attachments:
-        yield Item("a", "attached", rounds[0], 1, attachments=attachments)
+        yield Item(f"{scope.prefix}a", "attached", scope, rounds[0], 1, attachments=attachments)
+    yield from _round_items(scope, rounds)
+    if scope.depth and rounds and _has_answer(turn, rounds[-1]):
+        yield Item(f"{scope.prefix}z", "answer", scope, rounds[-1], len(rounds))
+
+
+def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
+    call_number = 0
     for number, round in enumerate(rounds, 1):
         following = rounds[number] if number < len(rounds) else None
-        key = f"r{number}"
-        yield Item(key, "round", round, number)
+        key = f"{scope.prefix}r{number}"
+        yield Item(key, "round", scope, round, number)
         if streaming.has_reasoning(round):
-            yield Item(f"{key}t", "reasoning", round, number)
+            yield Item(f"{key}t", "reasoning", scope, round, number)
         if _said_in_passing(round, is_last=number == len(rounds)):
-            yield Item(f"{key}s", "said", round, number)
+            yield Item(f"{key}s", "said", scope, round, number)
         if round.notes:
-            yield Item(f"{key}n", "note", round, number)
+            yield Item(f"{key}n", "note", scope, round, number)
         for index, call in enumerate(streaming.calls(round), 1):
-            yield Item(f"{key}c{index}", "call", round, number, call, following=following)
+            call_number += 1
+            place = (scope, round, number, call, call_number)
+            yield Item(f"{key}c{index}", "call", *place, following=following)
             if displays.has_pictures(call):
-                yield Item(f"{key}c{index}f", "figure", round, number, call)
+                yield Item(f"{key}c{index}f", "figure", *place)
+
+
+def _has_answer(turn: Turn, last: Round) -> bool:
+    draft = streaming.draft_of(last)
+    if draft and draft.text:
+        return True
+    if last.calls:
+        return turn.answer is not None
+    return bool(turn.text.strip())
 
 
 def _said_in_passing(round: Round, is_last: bool) -> bool:
@@ -76,69 +156,3 @@ def _said_in_passing(round: Round, is_last: bool) -> bool:
         # The answer goes on in the next round.
         return False
     return bool(round.calls) or not is_last
-
-
-@dataclass(frozen=True)
-class Window:
-    """How much of a long timeline is shown."""
-
-    first: int
-    last: int
-    """So many rows are kept at each end."""
-    fold_above: int = 70
-    """A timeline with no more rows than this is shown whole."""
-    figures: int = 0
-    failures: int = 0
-    running: int = 8
-    """So many rows of each of these sorts are kept from the middle."""
-
-    def shown(self, turn: Turn, opened: Collection[str] = ()) -> list[Item]:
-        """The rows to draw. One that is opened, or waits for approval, is never folded away."""
-        every = list(items(turn))
-        if len(every) <= self.fold_above:
-            return every
-        middle = self._fold(every[self.first : -self.last], opened)
-        return every[: self.first] + middle + every[-self.last :]
-
-    def _fold(self, middle: list[Item], opened: Collection[str]) -> list[Item]:
-        room = {"figure": self.figures, "failed": self.failures, "running": self.running}
-        shown: list[Item] = []
-        hidden: list[Item] = []
-        for item in middle:
-            sort = _sort_of(item)
-            room_left = room.get(sort, 0)
-            if item.key in opened or sort == "waiting" or room_left > 0:
-                room[sort] = room_left - 1
-                shown += _gap(hidden)
-                shown.append(item)
-                hidden = []
-            else:
-                hidden.append(item)
-        return shown + _gap(hidden)
-
-
-FINAL = Window(first=20, last=25, figures=20, failures=10)
-"""For a finished turn, in its HTML and its text alike."""
-WIDGET = Window(first=0, last=25)
-"""For a running turn, where the latest rows matter most."""
-GLIMPSE = Window(first=0, last=12, fold_above=14)
-"""For a running turn that has no widget, and is sent whole on every update."""
-
-
-def _sort_of(item: Item) -> str:
-    """What decides whether a row is kept: a call's status, or any other row's kind."""
-    if item.kind == "note":
-        return "failed"
-    if item.kind != "call" or item.call is None:
-        return item.kind
-    if item.call.status in FAILED:
-        return "failed"
-    return item.call.status
-
-
-def _gap(hidden: list[Item]) -> list[Item]:
-    """The one row that stands for `hidden`, or no row if that is empty."""
-    if not hidden:
-        return []
-    first = hidden[0]
-    return [first._replace(key=f"{first.key}g", kind="gap", hidden=tuple(hidden))]

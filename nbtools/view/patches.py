@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from nbtools import keys
 from nbtools.record import UNFINISHED, Json, Turn
-from nbtools.view import html, markdown, outline, streaming
+from nbtools.view import folds, html, markdown, streaming
 from nbtools.view.outline import Item
 from nbtools.view.pen import Pen
 
@@ -46,7 +46,7 @@ class Patches:
     def next(self, opened: Collection[str]) -> Json:
         """The next patch, which is empty if nothing has changed."""
         patch = self._head_patch()
-        shown = outline.WIDGET.shown(self._turn, opened)
+        shown = folds.live(self._turn, opened)
         patch |= self._order_patch(shown)
         patch |= self._rows_patch(shown, opened)
         patch |= self._answer_patch()
@@ -120,7 +120,7 @@ def _state(item: Item, opened: bool) -> object:
 
     It is None for a row that may change at any moment, and has to be drawn every time.
     """
-    if item.kind == "gap":
+    if item.kind in ("fold", "chat", "answer"):
         return None
     if item.call:
         if item.call.status in UNFINISHED:

@@ -6,6 +6,10 @@ attributes. So timeline.css has three sections, which its comments mark:
 1. Rules for one class each. A saved page carries them inline, on every element of that class.
 2. Rules that cannot be inlined. A saved page has them in a <style>, and can do without them.
 3. Rules that only the widget needs. The widget loads the whole sheet.
+
+Rows multiply, so two things keep them small. A row's five cells carry no class, since their order
+tells them apart. And rows inside a fold carry no inline rules: a page with folds has the first
+section in its <style> too, and without that they are plain lines that still open.
 """
 
 import functools
@@ -17,18 +21,31 @@ from typing import NamedTuple
 from nbtools.util.text import printable, valid_unicode
 from nbtools.view.rows import Bar
 
-SHEET = Path(__file__).with_name("timeline.css").read_text(encoding="utf-8")
+_SOURCE = Path(__file__).with_name("timeline.css").read_text(encoding="utf-8")
+_CELLS = ("mark", "name", "note", "track", "time")
+_CELL_CLASS = re.compile(rf"\.nbt-({'|'.join(_CELLS)})(?![\w-])")
+
+
+def _with_cells_by_order(rules: str) -> str:
+    def selector(match: re.Match[str]) -> str:
+        return f":where(.nbt-row>:nth-child({_CELLS.index(match[1]) + 1}))"
+
+    return _CELL_CLASS.sub(selector, rules)
+
+
+SHEET = _with_cells_by_order(_SOURCE)
 
 _OPTIONAL_SECTION = "/* Where style sheets are allowed. */"
 _LIVE_SECTION = "/* While live. */"
 _CLASS_RULE = re.compile(r"^\.nbt-([\w-]+) \{(.*)\}", re.MULTILINE)
+_POINTER_RULE = ".nbt .nbt-folded>details>p{margin:0 12px 4px 48px;font:12px/20px monospace}"
 # An axis of no length would make every position on it a division by zero.
 _SHORTEST_AXIS = 0.001
 
 
 def _inline_rules() -> dict[str, str]:
     """The sheet's first section: each class's name, and its declarations without spare spaces."""
-    section = SHEET.partition(_OPTIONAL_SECTION)[0]
+    section = _SOURCE.partition(_OPTIONAL_SECTION)[0]
     rules = {}
     for name, declarations in _CLASS_RULE.findall(section):
         rules[name] = declarations.replace(": ", ":").replace("; ", ";").strip()
@@ -39,11 +56,18 @@ def _optional_rules() -> str:
     """The sheet's second section, on one line."""
     after_inline = SHEET.partition(_OPTIONAL_SECTION)[2]
     section = after_inline.partition(_LIVE_SECTION)[0]
-    return " ".join(section.split())
+    return re.sub(r" ?([{};,]) ?|(:) ", r"\1\2", " ".join(section.split()))
+
+
+def _folded_rules() -> str:
+    """The first section again, with selectors that outrank JupyterLab's own."""
+    rules = [f".nbt .nbt-folded .nbt-{name}{{{rule}}}" for name, rule in _INLINE_RULES.items()]
+    return _with_cells_by_order("".join(rules)) + _POINTER_RULE
 
 
 _INLINE_RULES = _inline_rules()
 OPTIONAL_RULES = _optional_rules()
+FOLDED_RULES = _folded_rules()
 
 
 def text(words: str) -> str:
@@ -59,9 +83,10 @@ def attribute(words: str) -> str:
 class Pen:
     """Writes elements for either the widget or a saved page, so that one renderer serves both."""
 
-    def __init__(self, axis: float | None) -> None:
+    def __init__(self, axis: float | None, inline: bool = True) -> None:
         """`axis` is the time axis's length in seconds, or None where the browser keeps the time."""
         self.live = axis is None
+        self._inline = inline and not self.live
         self._axis = axis or _SHORTEST_AXIS
 
     def __call__(
@@ -69,16 +94,16 @@ class Pen:
     ) -> str:
         """An element around `inner`, with `extra` attributes. Both are HTML already."""
         names, rules = _styling(classes)
-        if rules and not self.live:
+        if rules and self._inline:
             style = f"{rules};{style}" if style else rules
-        attributes = f"class='{names}'"
+        attributes = f" class='{names}'" if names else ""
         if style:
             attributes += f" style='{style}'"
         if extra:
             attributes += f" {extra}"
         if tag == "img":
-            return f"<img {attributes}>"
-        return f"<{tag} {attributes}>{inner}</{tag}>"
+            return f"<img{attributes}>"
+        return f"<{tag}{attributes}>{inner}</{tag}>"
 
     def bar(self, bar: Bar) -> str:
         """A bar on the time axis."""
@@ -140,6 +165,6 @@ class _Styling(NamedTuple):
 @functools.cache
 def _styling(classes: str) -> _Styling:
     names = classes.split()
-    prefixed = [f"nbt-{name}" for name in names]
+    prefixed = [f"nbt-{name}" for name in names if name not in _CELLS]
     rules = [_INLINE_RULES[name] for name in names if name in _INLINE_RULES]
     return _Styling(" ".join(prefixed), ";".join(rules))

@@ -8,9 +8,9 @@ import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nbtools.record import Call, Round, Turn, Usage
+from nbtools.record import Call, Round, Turn
 from nbtools.util.text import count, one_line
-from nbtools.view import hints, prices, streaming
+from nbtools.view import folds, heading, hints, streaming
 from nbtools.view.outline import FAILED, Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
@@ -32,13 +32,6 @@ _CALL_MARKS: dict[str, tuple[str, Tone]] = {
     "skipped": ("–", "dim"),
 }
 _UNFINISHED_NOTES = {"pending": "", "waiting": "needs your approval", "running": "running"}
-_TURN_ALERTS = {
-    "limit": "stopped at max_rounds",
-    "truncated": "cut off",
-    "refused": "refused",
-    "interrupted": "interrupted",
-    "failed": "failed",
-}
 
 # A row shows only the start of anything, so these bound the work that is spent on a huge value.
 _REASONING_START = slice(120)
@@ -55,6 +48,10 @@ class Bar(NamedTuple):
     start: float
     end: float | None
     """None while the bar is still growing."""
+
+    def later(self, seconds: float) -> "Bar":
+        end = None if self.end is None else self.end + seconds
+        return Bar(self.tone, self.start + seconds, end)
 
 
 class Span(NamedTuple):
@@ -77,6 +74,8 @@ class Line:
     note: str = ""
     warning: str = ""
     bars: tuple[Bar, ...] = ()
+    number: str = ""
+    """A call's number in its turn."""
 
     @property
     def span(self) -> Span | None:
@@ -91,6 +90,15 @@ class Line:
 
 def line(item: Item) -> Line:
     """Word one row. Notes and figures have no line, and are drawn as they are."""
+    worded = _line_in_own_time(item)
+    if item.scope.offset:
+        worded.bars = tuple(bar.later(item.scope.offset) for bar in worded.bars)
+    if item.call_number:
+        worded.number = str(item.call_number)
+    return worded
+
+
+def _line_in_own_time(item: Item) -> Line:
     match item.kind:
         case "round":
             return _round_line(item.round, item.number)
@@ -99,25 +107,35 @@ def line(item: Item) -> Line:
             return Line("Reasoning", note=one_line(start, 200))
         case "said":
             return Line("Said", note=one_line(item.round.text, 200))
-        case "gap":
-            return _gap_line(item.hidden)
+        case "fold":
+            return _fold_line(item)
+        case "chat":
+            return _chat_line(item.turn)
+        case "answer":
+            return Line("Answer", note=one_line(answer_so_far(item.turn), 200))
     assert item.call
-    return _call_line(item.call)
+    return call_line(item.call)
 
 
-def _gap_line(hidden: tuple[Item, ...]) -> Line:
-    calls = [item.call for item in hidden if item.kind == "call" and item.call]
-    rounds = [item for item in hidden if item.kind == "round"]
-    name = f"{count(len(calls), 'more call')}, {count(len(rounds), 'round')}"
-    return Line(name, warning=_failures(calls))
+def _fold_line(fold: Item) -> Line:
+    held = list(folds.leaves(fold.hidden))
+    own = [item for item in held if item.scope.prefix == fold.scope.prefix]
+    numbers = [item.call_number for item in own if item.call_number]
+    name = f"Calls {numbers[0]}–{numbers[-1]}" if numbers else "Earlier rows"
+
+    rounds = sum(item.kind == "round" for item in own)
+    facts = [count(rounds, "round")] if rounds else []
+    failed = [item for item in held if item.status in FAILED]
+    warning = heading.failures([item.call for item in failed if item.call])
+    if failed and failed[0] in own:
+        facts.append(f"call {failed[0].call_number}: {line(failed[0]).note}")
+    return Line(name, note=dotted(*facts), warning=warning)
 
 
-def _failures(calls: list[Call]) -> str:
-    """Words such as "3 failed", or nothing if no call did."""
-    failed = [call for call in calls if call.status in FAILED]
-    if not failed:
-        return ""
-    return f"{len(failed):,} failed"
+def _chat_line(turn: Turn) -> Line:
+    header = heading.header(turn)
+    note = dotted(header.model, one_line(turn.question, 200))
+    return Line("Chat", note=note, warning=header.alert)
 
 
 def _round_line(round: Round, number: int) -> Line:
@@ -172,7 +190,7 @@ def _round_bars(round: Round) -> tuple[Bar, ...]:
     return (Bar(tone, round.started, round.ended),)
 
 
-def _call_line(call: Call) -> Line:
+def call_line(call: Call) -> Line:
     status = call.status
     mark, tone = _CALL_MARKS[status]
     note = _UNFINISHED_NOTES.get(status)
@@ -223,93 +241,20 @@ def why_alone(call: Call) -> str:
     return call.alone.reason if call.alone else ""
 
 
-@dataclass(slots=True)
-class Header:
-    """The words of the line that sums up a turn."""
-
-    model: str
-    facts: list[str]
-    """The host, and how many rounds, calls and failures there were."""
-    alert: str
-    """What needs the user's attention, if anything does."""
-    totals: list[str]
-    """The tokens and the cost."""
-
-
-def header(turn: Turn) -> Header:
-    rounds = list(turn.rounds)
-    calls = turn.calls
-    named = _last_with_model(rounds)
-    return Header(
-        model=one_line(named.model, 60) or "nbtools",
-        facts=_source_facts(named.host, rounds) + _counts(rounds, calls),
-        alert=_alert(turn, calls),
-        totals=_token_totals(turn.usage) + _cost_total(turn),
-    )
-
-
-def _last_with_model(rounds: list[Round]) -> Round:
-    """The latest round that names its model, or else a blank one."""
-    for round in reversed(rounds):
-        if round.model:
-            return round
-    return Round()
-
-
-def _source_facts(host: str, rounds: list[Round]) -> list[str]:
-    """Where the replies came from."""
-    facts = []
-    if host:
-        facts.append(one_line(host, 60))
-    if any(round.scripted for round in rounds):
-        facts.append("scripted, not a model")
-    if any(round.replayed for round in rounds):
-        facts.append("replayed")
-    return facts
-
-
-def _counts(rounds: list[Round], calls: list[Call]) -> list[str]:
-    counts = []
-    if rounds:
-        counts.append(count(len(rounds), "round"))
-    if calls:
-        counts.append(count(len(calls), "call"))
-    failures = _failures(calls)
-    if failures:
-        counts.append(failures)
-    return counts
-
-
-def _alert(turn: Turn, calls: list[Call]) -> str:
-    if any(call.status == "waiting" for call in calls):
-        return "waiting for you"
-    return _TURN_ALERTS.get(turn.status, "")
-
-
-def _token_totals(usage: Usage) -> list[str]:
-    if not usage.input and not usage.output:
-        return []
-    tokens_in = f"{usage.input:,} in"
-    if usage.cached:
-        tokens_in += f" ({usage.cached:,} cached)"
-    return [tokens_in, f"{usage.output:,} out"]
-
-
-def _cost_total(turn: Turn) -> list[str]:
-    cost = prices.cost(turn)
-    if cost is None:
-        return []
-    if cost >= 0.1:
-        return [f"≈${cost:.2f}"]
-    return [f"≈${cost:.4f}"]
-
-
 def answer(turn: Turn) -> str:
     """The text below the timeline. Text that came with calls has its own row instead."""
     last = streaming.last_round(turn)
     if last and last.calls and not turn.answer:
         return ""
     return turn.text
+
+
+def answer_so_far(turn: Turn) -> str:
+    """The answer, or while it streams, the part that has come."""
+    draft = streaming.draft_of(streaming.last_round(turn))
+    if draft is None:
+        return answer(turn)
+    return "".join(draft.text)
 
 
 def incomplete(turn: Turn) -> str:

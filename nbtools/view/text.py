@@ -5,29 +5,44 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import attachments, outline, rows
+from nbtools.view import attachments, folds, heading, pointers, rows
 from nbtools.view.columns import fitted
-from nbtools.view.outline import Item
+from nbtools.view.outline import FAILED, Item
 from nbtools.view.rows import Line
 
 # With the mark and the time, these make a row 79 columns wide.
 _NAME_COLUMNS = 38
 _NOTE_COLUMNS = 30
+_ROW_COLUMNS = 77
 _PRINTED_LINES = 3
+_FAILURES_IN_A_FOLD = 3
+_DEEPEST_INDENT = 6
 
 
 def page(turn: Turn, notes: Sequence[str] = ()) -> str:
     """A whole turn: its rows, then its totals and its answer."""
     drawn = []
-    for item in outline.FINAL.shown(turn):
-        drawn += lines(item)
+    for item in folds.tree(turn):
+        drawn += _fold_lines(item) if item.kind == "fold" else lines(item)
     drawn.append(ending(turn, notes))
-    return "\n".join(drawn)
+    return keys.hide("\n".join(drawn))
+
+
+def _fold_lines(fold: Item) -> list[str]:
+    """Text cannot be opened, so a fold says where its calls are, and lists its first failures."""
+    calls = [item for item in folds.leaves(fold.hidden) if item.kind == "call"]
+    line = rows.line(fold)
+    where = f"see {pointers.to_row(calls[0])} and on" if calls else ""
+    drawn = [f"  {_indent(fold)}{rows.dotted(line.name, line.warning, where)}"]
+    failed = [item for item in calls if item.status in FAILED]
+    for item in failed[:_FAILURES_IN_A_FOLD]:
+        drawn += lines(item)
+    return drawn
 
 
 def ending(turn: Turn, notes: Sequence[str] = ()) -> str:
     """The totals and the answer, which follow the rows."""
-    header = rows.header(turn)
+    header = heading.header(turn)
     duration = rows.seconds(rows.elapsed(turn))
     totals = rows.dotted(header.model, *header.facts, header.alert, duration, *header.totals)
     paragraphs = [totals, rows.answer(turn), rows.incomplete(turn)]
@@ -35,8 +50,8 @@ def ending(turn: Turn, notes: Sequence[str] = ()) -> str:
     return keys.hide(printable("\n\n".join(filter(None, paragraphs))))
 
 
-def lines(item: Item, narrow: bool = False) -> list[str]:
-    """One row's lines. `narrow` leaves out the padding, and all that would go below a call."""
+def lines(item: Item) -> list[str]:
+    """One row's lines."""
     if item.kind == "figure":
         return []
     if item.kind == "attached":
@@ -47,11 +62,11 @@ def lines(item: Item, narrow: bool = False) -> list[str]:
     line = rows.line(item)
     # An arrow invites a click, and text cannot be opened.
     mark = line.mark if line.status else " "
-    name = _name(item, line)
+    name = _indent(item) + _name(item, line)
     note = rows.dotted(line.warning, line.note)
     took = _duration(line)
-    if narrow:
-        return [f"{mark} {name}  {note}  {took}".rstrip()]
+    if item.kind in ("chat", "answer"):
+        return [f"  {fitted(f'{name}  {note}', _ROW_COLUMNS)}".rstrip()]
 
     padded = f"{mark} {fitted(name, _NAME_COLUMNS)} {fitted(note, _NOTE_COLUMNS)} {took:>7}"
     drawn = [padded.rstrip()]
@@ -70,13 +85,17 @@ def _note_lines(notes: list[str]) -> list[str]:
     return drawn
 
 
+def _indent(item: Item) -> str:
+    return "  │ " * min(item.scope.depth, _DEEPEST_INDENT)
+
+
 def _name(item: Item, line: Line) -> str:
     """A row's name, indented unless it is the round that the following rows belong to."""
-    if item.kind == "round":
+    if item.kind in ("round", "chat", "answer"):
         return line.name
     if line.arguments is None:
         return f"  {line.name}"
-    return f"  {line.name}({line.arguments})"
+    return f"{line.number:>3} {line.name}({line.arguments})"
 
 
 def _duration(line: Line) -> str:
