@@ -92,6 +92,8 @@ class LiveCall:
     displays: Sequence[Json] = ()
     """What the tool displayed, and the rich form of `value`, as MIME bundles."""
     table: list[list[str]] | None = None
+    dropped: int = 0
+    """How many displays were too many or too large to keep."""
     validated: Json | None = None
     review: Review = Review()
     output: Sequence[object] = ()

@@ -19,7 +19,7 @@ from nbtools.record import Json
 from nbtools.util.screen import Screen
 from nbtools.util.threads import after_fork
 
-MOST_DISPLAYS = 20
+MOST_DISPLAYS = 100
 DISPLAY_CHARACTERS = 4_000_000
 WHOLE_CHARACTERS = 5_000_000
 """How much of what a call prints is kept for `read`."""

@@ -79,7 +79,7 @@ def of_value(
 
 def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
     described = outcome.described
-    displays = _displays(sink)
+    displays = list(sink.displays.values())
     pictures = _pictures_in(displays) + described.images
     displays += [{image.mime: image.data} for image in described.images if not image.name]
     if outcome.rich:
@@ -92,7 +92,7 @@ def succeeded(outcome: Outcome, sink: Sink) -> CallResult:
     unsent = len(pictures) - images.MOST_IMAGES
     if unsent > 0:
         text += f"\n[{count(unsent, 'more image')} not sent]"
-    live = LiveCall(outcome.value, displays, described.table)
+    live = LiveCall(outcome.value, displays, described.table, dropped=sink.dropped)
     if outcome.output_cut:
         live.output = _whole_output(sink)
     return CallResult(
@@ -115,7 +115,7 @@ def failed(error: BaseException, sink: Sink) -> CallResult:
 
 def with_captured(result: CallResult, sink: Sink) -> CallResult:
     """The same result, with what the tool had printed and displayed."""
-    live = LiveCall(displays=_displays(sink))
+    live = LiveCall(displays=list(sink.displays.values()), dropped=sink.dropped)
     return dataclasses.replace(result, output=str(sink.printed), live=live)
 
 
@@ -201,13 +201,6 @@ def _rich_form(value: Any) -> Json | None:
             form = form[0]  # The rest is metadata.
         return {mime: form} if len(form) < _RICH_CHARACTERS else None
     return None
-
-
-def _displays(sink: Sink) -> list[Json]:
-    displays = list(sink.displays.values())
-    if sink.dropped:
-        displays.append({"text/plain": f"[{count(sink.dropped, 'display')} not kept]"})
-    return displays
 
 
 def _pictures_in(displays: list[Json]) -> list[Image]:

@@ -4,12 +4,16 @@ Pictures get a row of their own and are always in sight. The rest shows when a c
 """
 
 import base64
+import re
 
 from nbtools.record import Call, Json
+from nbtools.running.capture import DISPLAY_CHARACTERS, MOST_DISPLAYS
+from nbtools.util.text import count
 from nbtools.view import attachments
 
 _SVG = "image/svg+xml"
 _PICTURE_TYPES = ("image/png", "image/jpeg", _SVG)
+_UNSENT_IMAGES = re.compile(r"^\[([\d,]+ more images?) not sent\]$", re.MULTILINE)
 
 
 def has_pictures(call: Call) -> bool:
@@ -30,6 +34,21 @@ def picture_urls(call: Call) -> list[str]:
         urls = [image.url for image in call.images if not image.name]
     thumbnails = [attachments.thumbnail_url(image) for image in call.images if image.name]
     return urls + list(filter(None, thumbnails))
+
+
+def left_out(call: Call) -> str:
+    """What the call showed that the timeline cannot, and how to get it."""
+    if call.live.dropped:
+        return (
+            f"{count(call.live.dropped, 'display')} not kept: a call keeps {MOST_DISPLAYS}, of up "
+            f"to {DISPLAY_CHARACTERS // 10**6} MB each. Run the function in a cell to see them all."
+        )
+    if not call.images or call.live.displays:
+        return ""
+    unsent = _UNSENT_IMAGES.search(call.content)
+    if unsent is None:
+        return ""
+    return f"{unsent[1]} not saved with the turn. Run the function in a cell to see them all."
 
 
 def other_displays(call: Call) -> list[Json]:

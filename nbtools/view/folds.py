@@ -21,6 +21,8 @@ _GLIMPSED_ROWS = 12
 _RUNNING_ROWS = 8
 # These rows must be seen without a click, so the range that holds one is never folded.
 _NEVER_FOLDED = ("figure", "note", "attached")
+# These rows come first in a turn, and stay above its folds.
+_HEADINGS = ("chat", "attached")
 
 
 def tree(turn: Turn) -> list[Item]:
@@ -58,10 +60,12 @@ def holds_opened(fold: Item, opened: Collection[str]) -> bool:
 
 
 def _folded(scope: Scope) -> list[Item]:
-    ranges = _ranges(scope)
+    own = list(outline.own_items(scope))
+    headings = [item for item in own if item.kind in _HEADINGS]
+    ranges = _ranges(scope, own[len(headings) :])
     every = list(itertools.chain(*ranges))
     if len(every) <= UNFOLDED_ROWS:
-        return every
+        return headings + every
 
     rows_after = len(every)
     for index, held in enumerate(ranges):
@@ -74,13 +78,13 @@ def _folded(scope: Scope) -> list[Item]:
     while len(ranges) > _FOLDS_IN_A_FOLD:
         size *= _FOLDS_IN_A_FOLD
         ranges = _wider_ranges(scope, ranges, size)
-    return list(itertools.chain(*ranges))
+    return list(itertools.chain(headings, *ranges))
 
 
-def _ranges(scope: Scope) -> list[list[Item]]:
+def _ranges(scope: Scope, own: list[Item]) -> list[list[Item]]:
     """A turn's rows, twenty calls to a list. A round's own rows go with its first call."""
     ranges: list[list[Item]] = [[]]
-    for item in outline.own_items(scope):
+    for item in own:
         if item.call is None:
             ranges[-1].append(item)
             continue
@@ -115,9 +119,6 @@ def _wider_ranges(scope: Scope, ranges: list[list[Item]], size: int) -> list[lis
 
 def _as_one_fold(scope: Scope, held: list[Item], index: int, size: int) -> list[Item]:
     key = f"{scope.prefix}g{index * size + 1}-{(index + 1) * size}"
-    # An inner turn's question is its heading, so it stays above the fold.
-    if held[0].kind == "chat":
-        return [held[0], _fold(key, scope, held[1:])]
     return [_fold(key, scope, held)]
 
 

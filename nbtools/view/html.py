@@ -9,9 +9,19 @@ import json
 from collections.abc import Collection, Sequence
 
 from nbtools import keys
-from nbtools.record import Turn
+from nbtools.record import Call, Turn
 from nbtools.util.text import clip
-from nbtools.view import approval, details, folds, heading, markdown, pointers, rows, streaming
+from nbtools.view import (
+    approval,
+    details,
+    displays,
+    folds,
+    heading,
+    markdown,
+    pointers,
+    rows,
+    streaming,
+)
 from nbtools.view.budget import Budget
 from nbtools.view.cells import summary
 from nbtools.view.outline import Item
@@ -144,7 +154,7 @@ def row(pen: Pen, item: Item, opened: bool) -> str:
     if item.kind == "attached":
         return details.attached(pen, item.attachments)
     if item.kind == "figure" and item.call:
-        return details.figures(pen, item.call)
+        return _figures(pen, item.call)
 
     inner = summary(pen, "summary", item)
     if opened or not pen.live:
@@ -152,6 +162,14 @@ def row(pen: Pen, item: Item, opened: bool) -> str:
     drawn = _details(inner, opened)
     if pen.live and item.call and item.call.status == "waiting":
         drawn += approval.html(pen, item.call)
+    return drawn
+
+
+def _figures(pen: Pen, call: Call) -> str:
+    drawn = details.figures(pen, call)
+    left_out = displays.left_out(call)
+    if left_out:
+        drawn += pen("div", "aside warn", text(left_out))
     return drawn
 
 

@@ -135,7 +135,7 @@ def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
             call_number += 1
             place = (scope, round, number, call, call_number)
             yield Item(f"{key}c{index}", "call", *place, following=following)
-            if displays.has_pictures(call):
+            if displays.has_pictures(call) or call.live.dropped:
                 yield Item(f"{key}c{index}f", "figure", *place)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import attachments, folds, heading, pointers, rows
+from nbtools.view import attachments, displays, folds, heading, pointers, rows
 from nbtools.view.columns import fitted
 from nbtools.view.outline import FAILED, Item
 from nbtools.view.rows import Line
@@ -52,8 +52,9 @@ def ending(turn: Turn, notes: Sequence[str] = ()) -> str:
 
 def lines(item: Item) -> list[str]:
     """One row's lines."""
-    if item.kind == "figure":
-        return []
+    if item.kind == "figure" and item.call:
+        left_out = displays.left_out(item.call)
+        return _note_lines([left_out]) if left_out else []
     if item.kind == "attached":
         return [f"  {attachments.line(part)}" for part in item.attachments]
     if item.kind == "note":
