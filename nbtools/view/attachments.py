@@ -61,9 +61,13 @@ def received(call: Call, round: Round, following: Round | None) -> str:
     return words
 
 
-def _arrived(part: Attachment, index: int, request: Round | None) -> bool:
+def reached_model(request: Round | None) -> bool:
     """Only a request that the model began to answer is known to have reached it."""
-    if request is None or (request.stop is None and request.first_token is None):
+    return request is not None and (request.stop is not None or request.first_token is not None)
+
+
+def _arrived(part: Attachment, index: int, request: Round | None) -> bool:
+    if request is None or not reached_model(request):
         return False
     if request.blind and isinstance(part, Image):
         return False

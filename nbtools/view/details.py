@@ -29,7 +29,7 @@ _FILE_DATA = re.compile(r'(;base64,|"data": ")([A-Za-z0-9+/=]{64,})')
 def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
     """Two columns: what happened in the notebook, and what the model was told of it."""
     files = attachments.received(call, round, following)
-    return pen.body(_notebook_side(pen, call), _model_side(pen, call, files))
+    return pen.body(_notebook_side(pen, call), _model_side(pen, call, files, following))
 
 
 def _notebook_side(pen: Pen, call: Call) -> str:
@@ -44,9 +44,10 @@ def _notebook_side(pen: Pen, call: Call) -> str:
     return "".join(parts)
 
 
-def _model_side(pen: Pen, call: Call, files: str) -> str:
+def _model_side(pen: Pen, call: Call, files: str, following: Round | None) -> str:
     amount = count(len(call.content), "character") + files
-    received = pen.labelled_pre(f"The model received · {amount}", call.content)
+    label = "The model received" if attachments.reached_model(following) else "For the model"
+    received = pen.labelled_pre(f"{label} · {amount}", call.content)
     return received + _cut(pen, call) + _ran_alone(pen, call)
 
 

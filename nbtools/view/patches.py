@@ -125,8 +125,8 @@ def _state(item: Item, opened: bool) -> object:
     if item.call:
         if item.call.status in UNFINISHED:
             return None
-        # An opened row says which images reached the model, which the next request decides.
-        following = item.following if item.call.attachments else None
+        # An opened row says what reached the model, which the next request decides.
+        following = item.following if opened else None
         sent = following and (following.first_token, following.stop)
         return opened, len(item.call.content), sent
     if not streaming.in_progress(item.round):

@@ -51,7 +51,7 @@ def test_live_rows_and_every_button(lab, write, provider, app):
         assert second["x"] < first["x"] + first["width"] / 2
 
         live.locator("[data-key=r1c1] summary").press("Enter")
-        expect(live).to_contain_text("The model received")
+        expect(live).to_contain_text("For the model")
         live.locator("[data-key=r1] summary").click()
         expect(live).to_contain_text("curl -N")
         live.locator("[data-key=r1] summary").click()
@@ -180,7 +180,7 @@ def test_a_thousand_calls_and_twenty_thousand_tokens(lab, write, provider):
     provider.add(*rounds, Reply("word " * 19_999 + "last", chunk=25, pace=0.0005))
     with lab.open(write("%%ask --max-rounds 20\n?")) as notebook:
         notebook.run_all()
-        expect(notebook.page.locator(".nbt-live")).to_contain_text("more calls")
+        expect(notebook.page.locator(".nbt-live")).to_contain_text("Calls 1–")
         notebook.wait()
         expect(notebook.page.locator(".nbt")).to_contain_text("word last")
         expect(notebook.page.locator(".nbt-head")).to_contain_text("1,000 calls")

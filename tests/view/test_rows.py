@@ -126,3 +126,10 @@ def test_one_call_shows_its_figures_or_says_how_many_are_missing(kernel, provide
     assert ran.html.count("<img") == shown
     assert ("3 displays not kept" in ran.html) == (drawn > shown)
     assert f"{shown - 4} more images not saved" in html.page(ran.turn)
+
+
+def test_a_result_that_no_request_carried_is_not_said_to_be_received():
+    whole = turn_of(numbered(1))
+    stopped = dataclasses.replace(whole, rounds=whole.rounds[:1], status="interrupted")
+    assert "The model received" in html.page(whole)
+    assert "The model received" not in html.page(stopped)
