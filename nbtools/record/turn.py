@@ -92,6 +92,8 @@ class LiveCall:
     displays: Sequence[Json] = ()
     """What the tool displayed, and the rich form of `value`, as MIME bundles."""
     table: list[list[str]] | None = None
+    dropped: int = 0
+    """How many displays were too many or too large to keep."""
     validated: Json | None = None
     review: Review = Review()
     output: Sequence[object] = ()
@@ -362,6 +364,8 @@ class Turn:
     status: TurnStatus = "running"
     error: str = ""
     duration: float | None = None
+    offset: float | None = None
+    """When a turn inside a tool began, on the clock of the turn that called the tool."""
     withheld: bool = False
     """It ended early, and later requests hold only its kept rounds, as the rest may never fit."""
     replay_failed: bool = False

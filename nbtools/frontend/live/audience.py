@@ -12,7 +12,7 @@ from collections.abc import Collection
 from typing import Any
 
 from nbtools import frontend
-from nbtools.record import Json, Turn
+from nbtools.record import Call, Json, Turn
 from nbtools.view import streaming
 from nbtools.view.patches import Patches
 
@@ -77,8 +77,7 @@ class Audience:
             patch = patches.next(opened)
             if patch:
                 self._widgets[comm_id].send(patch | {"now": self._turn.clock()})
-        last = streaming.last_round(self._turn)
-        if last and any(call.status == "waiting" for call in last.calls):
+        if any(call.status == "waiting" for call in self._latest_calls()):
             self._ping()
 
     def silence(self) -> float:
@@ -94,6 +93,10 @@ class Audience:
         """Leave no widget state behind, in the kernel or in the saved notebook."""
         for widget in self._widgets.values():
             widget.close()
+
+    def _latest_calls(self) -> list[Call]:
+        last = streaming.last_round(self._turn)
+        return last.calls if last else []
 
     def _ping(self) -> None:
         # The kernel asks, since a browser slows the timers of a tab that is out of sight.
