@@ -22,8 +22,8 @@ function restoreSelection(root, noted) {
     const found = nearest(text, context + noted.words, noted.offset - context.length);
     if (found < 0) continue;
     const start = found + context.length;
-    const end = start + noted.words.length;
-    return getSelection().setBaseAndExtent(...pointAt(root, start), ...pointAt(root, end));
+    const [lastNode, last] = characterAt(root, start + noted.words.length - 1);
+    return getSelection().setBaseAndExtent(...characterAt(root, start), lastNode, last + 1);
   }
 }
 
@@ -34,9 +34,9 @@ function nearest(text, words, offset) {
   return offset - before <= after - offset ? before : after;
 }
 
-function pointAt(root, offset) {
+function characterAt(root, offset) {
   const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
-  while (walker.nextNode() && offset > walker.currentNode.length) {
+  while (walker.nextNode() && offset >= walker.currentNode.length) {
     offset -= walker.currentNode.length;
   }
   return [walker.currentNode, offset];
