@@ -168,7 +168,7 @@ class _Watcher:
         self._keep = keep
 
     def start(self, turn: Turn) -> None:
-        from nbtools.notebook import live
+        from nbtools.frontend import live
 
         self._session.last = turn
         turn.live.in_magics = True

@@ -93,6 +93,8 @@ class LiveCall:
     displays: Sequence[Json] = ()
     """What the tool displayed, and the rich form of `value`, as MIME bundles."""
     table: list[list[str]] | None = None
+    dropped: int = 0
+    """How many displays were too many or too large to keep."""
     validated: Json | None = None
     review: Review = Review()
     output: Sequence[object] = ()
@@ -102,6 +104,8 @@ class LiveCall:
     is_rerun: bool = False
     no_frames: str = ""
     """Why the tool's error never had frames to debug, if it had none."""
+    printed_so_far: Callable[[], str] | None = None
+    """Reads the prints of a call that is running."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -385,6 +389,8 @@ class Turn:
     status: TurnStatus = "running"
     error: str = ""
     duration: float | None = None
+    offset: float | None = None
+    """When a turn inside a tool began, on the clock of the turn that called the tool."""
     withheld: bool = False
     """It ended early, and later requests hold only its kept rounds, as the rest may never fit."""
     replay_failed: bool = False

@@ -6,10 +6,10 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nbtools.record import Attachment, Call, Image, Json, Round
+from nbtools.record import UNFINISHED, Attachment, Call, Image, Json, Round
 from nbtools.running import post_mortem
 from nbtools.util.text import clip, count
-from nbtools.view import attachments, displays, highlight, markdown
+from nbtools.view import attachments, displays, highlight, markdown, streaming
 from nbtools.view.pen import Pen, attribute, text
 
 # A saved page holds the details of every row, so each is cut short. The widget asks for the
@@ -30,7 +30,7 @@ class WholePen(Pen):
 def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
     """Two columns: what happened in the notebook, and what the model was told of it."""
     files = attachments.received(call, round, following)
-    return pen.body(notebook_side(pen, call), _model_side(pen, call, files))
+    return pen.body(notebook_side(pen, call), _model_side(pen, call, files, following))
 
 
 def notebook_side(pen: Pen, call: Call) -> str:
@@ -39,7 +39,7 @@ def notebook_side(pen: Pen, call: Call) -> str:
         pen.labelled("Arguments", _code(pen, call) or _clipped(pen, arguments(call))),
         _returned_table(pen, call),
         pen.labelled("Displayed", "".join(displayed)),
-        _printed(pen, call.output),
+        _printed(pen, streaming.printed(call)),
         pen.labelled_pre("Traceback", call.traceback, "bad"),
     ]
     advice = how_to_debug(call)
@@ -71,9 +71,12 @@ def how_to_debug(call: Call) -> Advice | None:
     return Advice(f"{label}, with this Turn as turn", f"turn.calls[{index}].debug()")
 
 
-def _model_side(pen: Pen, call: Call, files: str) -> str:
+def _model_side(pen: Pen, call: Call, files: str, following: Round | None) -> str:
+    if call.status in UNFINISHED:
+        return pen.label("The model has no result yet.") + _ran_alone(pen, call)
     amount = count(len(call.content), "character") + files
-    received = pen.labelled_pre(f"The model received · {amount}", call.content)
+    label = "The model received" if attachments.reached_model(following) else "For the model"
+    received = pen.labelled_pre(f"{label} · {amount}", call.content)
     return received + _cut(pen, call) + _ran_alone(pen, call)
 
 

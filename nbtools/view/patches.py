@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from nbtools import keys
 from nbtools.record import UNFINISHED, Json, Turn
-from nbtools.view import html, markdown, outline, streaming
+from nbtools.view import folds, formulas, growing, html, markdown, streaming
 from nbtools.view.outline import Item
 from nbtools.view.pen import Pen
 
@@ -41,12 +41,12 @@ class Patches:
         self._rows: dict[str, _SentRow] = {}
         self._draft: object = None
         self._pieces_sent = 0
-        self._answer = markdown.Growing()
+        self._answer = growing.Growing()
 
     def next(self, opened: Collection[str]) -> Json:
         """The next patch, which is empty if nothing has changed."""
         patch = self._head_patch()
-        shown = outline.WIDGET.shown(self._turn, opened)
+        shown = folds.live(self._turn, opened)
         patch |= self._order_patch(shown)
         patch |= self._rows_patch(shown, opened)
         patch |= self._answer_patch()
@@ -85,7 +85,7 @@ class Patches:
         state = _state(item, opened)
         if state is not None and state == old.state:
             return old
-        return _SentRow(state, keys.hide(html.row(self._pen, item, opened)))
+        return _SentRow(state, keys.hide(formulas.for_widget(html.row(self._pen, item, opened))))
 
     def _answer_patch(self) -> Json:
         last = streaming.last_round(self._turn)
@@ -100,9 +100,10 @@ class Patches:
             patch["clear"] = self._pieces_sent > 0
             self._draft = draft
             self._pieces_sent = 0
-            self._answer = markdown.Growing()
+            self._answer = growing.Growing()
         if draft:
             patch |= self._text_patch(draft.text[self._pieces_sent :])
+            markdown.read_ahead("".join(draft.text))
         if not any(patch.values()):
             return {}
         return patch
@@ -120,13 +121,13 @@ def _state(item: Item, opened: bool) -> object:
 
     It is None for a row that may change at any moment, and has to be drawn every time.
     """
-    if item.kind == "gap":
+    if item.kind in ("fold", "chat", "answer"):
         return None
     if item.call:
         if item.call.status in UNFINISHED:
             return None
-        # An opened row says which images reached the model, which the next request decides.
-        following = item.following if item.call.attachments else None
+        # An opened row says what reached the model, which the next request decides.
+        following = item.following if opened else None
         sent = following and (following.first_token, following.stop)
         return opened, len(item.call.content), sent
     if not streaming.in_progress(item.round):
