@@ -17,6 +17,11 @@ MOST_CALLS = 500
 """With more calls than this in folds, the rows alone are as much as an output should hold."""
 
 
+def is_kept_whole(item: Item, opened: Collection[str]) -> bool:
+    """Whether a folded row is saved just as one in sight is, whatever the budget."""
+    return item.status in FAILED or item.key in opened or not pointers.can_point_to(item)
+
+
 class Budget:
     """The details of a page's folded rows, drawn as far as there is room for them."""
 
@@ -32,9 +37,9 @@ class Budget:
         """The details that are saved, by the key of their row."""
         self._left_out = 0
         for item in calls + others:
-            if item.status in FAILED or item.key in opened or not pointers.can_point_to(item):
-                self.bodies[item.key] = draw(item)
-            elif room > 0:
+            if is_kept_whole(item, opened):
+                continue
+            if room > 0:
                 self.bodies[item.key] = draw(item)
                 room -= len(self.bodies[item.key])
             else:

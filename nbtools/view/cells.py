@@ -21,6 +21,16 @@ def summary(pen: Pen, tag: str, item: Item) -> str:
     return pen(tag, "row", " ".join([_mark(pen, line), *cells]))
 
 
+def brief_summary(pen: Pen, item: Item) -> str:
+    """The line of a row whose details are not saved. A call that went well gets no bar or class."""
+    if item.status != "ok" or item.scope.depth:
+        return summary(pen, "summary", item)
+    line = rows.line(item)
+    name = text(f"{line.number} {line.name}({line.arguments})")
+    cells = f"<b>{line.mark}</b> <tt>{name}</tt> <span>{text(line.note)}</span> {_time(pen, line)}"
+    return f"<summary>{cells}</summary>"
+
+
 def _indent(item: Item) -> str:
     """A guide for each call that the row is inside. The cell holds it, so no bar is moved."""
     return _GUIDE * min(item.scope.depth, _DEEPEST_INDENT)

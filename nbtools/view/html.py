@@ -22,8 +22,8 @@ from nbtools.view import (
     rows,
     streaming,
 )
-from nbtools.view.budget import Budget
-from nbtools.view.cells import summary
+from nbtools.view.budget import Budget, is_kept_whole
+from nbtools.view.cells import brief_summary, summary
 from nbtools.view.outline import Item
 from nbtools.view.pen import FOLDED_RULES, OPTIONAL_RULES, Pen, text
 
@@ -64,16 +64,21 @@ def page(turn: Turn, opened: Collection[str] = (), notes: Sequence[str] = ()) ->
 def _saved_fold(
     pen: Pen, folded_pen: Pen, fold: Item, opened: Collection[str], budget: Budget
 ) -> str:
-    """A fold with all its rows. `pen` writes its own line, and `folded_pen` what it holds."""
+    """A fold with all its rows. `folded_pen` writes those that need not stand out."""
     drawn = []
     for item in fold.hidden:
         if item.kind == "fold":
-            drawn.append(_saved_fold(folded_pen, folded_pen, item, opened, budget))
+            drawn.append(_saved_fold(pen, folded_pen, item, opened, budget))
+            continue
+        if is_kept_whole(item, opened):
+            drawn.append(row(pen, item, item.key in opened))
             continue
         body = budget.bodies.get(item.key)
         if body is None:
-            body = f"<p>See {text(pointers.to_row(item))}</p>"
-        drawn.append(_details(summary(folded_pen, "summary", item) + body, item.key in opened))
+            inner = f"{brief_summary(folded_pen, item)}<p>See {text(pointers.to_row(item))}</p>"
+        else:
+            inner = summary(folded_pen, "summary", item) + body
+        drawn.append(_details(inner, is_open=False))
     held = pen("div", "folded", "".join(drawn))
     is_open = fold.key in opened or folds.holds_opened(fold, opened)
     return _details(summary(pen, "summary", fold) + held, is_open)

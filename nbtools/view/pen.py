@@ -1,11 +1,12 @@
 """HTML elements, styled by class while live and inline once saved, from the one style sheet.
 
 Jupyter strips <style> from the output of a notebook that is not trusted, but keeps `style`
-attributes. So timeline.css has three sections, which its comments mark:
+attributes. So timeline.css has four sections, which its comments mark:
 
 1. Rules for one class each. A saved page carries them inline, on every element of that class.
 2. Rules that cannot be inlined. A saved page has them in a <style>, and can do without them.
-3. Rules that only the widget needs. The widget loads the whole sheet.
+3. More of those, which only a page with folds needs.
+4. Rules that only the widget needs. The widget loads the whole sheet.
 
 Rows multiply, so two things keep them small. A row's five cells carry no class, since their order
 tells them apart. And rows inside a fold carry no inline rules: a page with folds has the first
@@ -38,7 +39,7 @@ SHEET = _with_cells_by_order(_SOURCE)
 _OPTIONAL_SECTION = "/* Where style sheets are allowed. */"
 _LIVE_SECTION = "/* While live. */"
 _CLASS_RULE = re.compile(r"^\.nbt-([\w-]+) \{(.*)\}", re.MULTILINE)
-_POINTER_RULE = ".nbt .nbt-folded>details>p{margin:0 12px 4px 48px;font:12px/20px monospace}"
+_FOLDED_SECTION = "/* Inside folds. */"
 # An axis of no length would make every position on it a division by zero.
 _SHORTEST_AXIS = 0.001
 
@@ -52,21 +53,20 @@ def _inline_rules() -> dict[str, str]:
     return rules
 
 
-def _optional_rules() -> str:
-    """The sheet's second section, on one line."""
-    after_inline = SHEET.partition(_OPTIONAL_SECTION)[2]
-    section = after_inline.partition(_LIVE_SECTION)[0]
+def _section(start: str, end: str) -> str:
+    """The rules between two of the sheet's comments, without spare spaces."""
+    section = SHEET.partition(start)[2].partition(end)[0]
     return re.sub(r" ?([{};,]) ?|(:) ", r"\1\2", " ".join(section.split()))
 
 
 def _folded_rules() -> str:
     """The first section again, with selectors that outrank JupyterLab's own."""
     rules = [f".nbt .nbt-folded .nbt-{name}{{{rule}}}" for name, rule in _INLINE_RULES.items()]
-    return _with_cells_by_order("".join(rules)) + _POINTER_RULE
+    return _with_cells_by_order("".join(rules)) + _section(_FOLDED_SECTION, _LIVE_SECTION)
 
 
 _INLINE_RULES = _inline_rules()
-OPTIONAL_RULES = _optional_rules()
+OPTIONAL_RULES = _section(_OPTIONAL_SECTION, _FOLDED_SECTION)
 FOLDED_RULES = _folded_rules()
 
 
