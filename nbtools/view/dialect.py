@@ -38,6 +38,8 @@ _DEEPEST = 30
 _LONGEST_PENDING = 1000
 # Colours cost time and room, so an answer has them for this many characters of code.
 _COLOURED_CHARACTERS = 40_000
+# Some lexers take quadratic time over code that is not well formed.
+_LONGEST_COLOURED_BLOCK = 12_000
 
 
 def _literal(state: StateInline, silent: bool) -> bool:
@@ -103,6 +105,18 @@ def _count_display_marks(words: str) -> int:
     return len(marks)
 
 
+def _heading(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Hash signs at the end of a heading are dropped only if they mirror those at its start."""
+    if not rules_block.heading(state, start, end, silent):
+        return False
+    if not silent:
+        opening, inline, _ = state.tokens[-3:]
+        words = line(state, start).removeprefix(opening.markup).strip()
+        if opening.markup == "#" or not words.endswith(f" {opening.markup}"):
+            inline.content = words
+    return True
+
+
 def _except_at(pattern: str, rule: _BlockRule) -> _BlockRule:
     """The rule, but not for a line that begins with the pattern or is nested too deeply."""
     exception = re.compile(pattern)
@@ -153,7 +167,7 @@ def _draw_code(_renderer: Any, tokens: Sequence[Token], index: int, _: Any, env:
     code = tokens[index].content
     info = tokens[index].info.strip()
     coloured = env.get("coloured", 0) + len(code)
-    if info and coloured <= _COLOURED_CHARACTERS:
+    if info and len(code) <= _LONGEST_COLOURED_BLOCK and coloured <= _COLOURED_CHARACTERS:
         env["coloured"] = coloured
         inner = highlight.html(SAVED, code, language=info.split()[0].lower())
     else:
@@ -208,6 +222,7 @@ class _Parser(MarkdownIt):
         # `alt` names the blocks that a rule's block may interrupt.
         rules.at("table", pipe_tables.rule, {"alt": ["paragraph"]})
         rules.before("paragraph", "formula", _formula_lines, {"alt": ["paragraph"]})
+        rules.at("heading", _heading, {"alt": ["paragraph", "blockquote"]})
         bullets = _except_at(r"\+|0\d", rules_block.list_block)
         rules.at("list", bullets, {"alt": ["paragraph", "blockquote"]})
         quotes = _except_at(r">(?:>>|[=\d])", rules_block.blockquote)

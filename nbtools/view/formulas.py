@@ -17,7 +17,7 @@ _LONGEST = tex.MOST_CHARACTERS
 # No pattern reads past the next opening mark of its kind, so unmatched marks take linear time.
 _FORMULA = re.compile(
     rf"(?<!\$)\$\$(?P<dollars>(?:[^$\\`]|\\.){{1,{_LONGEST}}}+)\$\$(?!\$)"
-    r"|(?<![A-Za-z0-9$])\$(?P<dollar>(?:[^$\\`\n]|\\.){1,1000}+)\$(?=th\b|[^A-Za-z0-9${_]|\Z)"
+    r"|(?<![A-Za-z0-9$])\$(?P<dollar>(?:[^$\\`\n]|\\.){1,1000}+)\$(?=th\b|[^A-Za-z0-9${_(]|(?<!\)\$)\(|\Z)"
     rf"|\\\((?P<round>(?:[^\\`]|\\[^()]){{1,{_LONGEST}}}+)\\\)"
     rf"|\\\[(?P<square>(?:[^\\`]|\\[^][]){{1,{_LONGEST}}}+)\\\]"
     r"|(?P<environment>\\begin\{(?P<name>(?:align|equation|gather)\*?)\}"

@@ -10,6 +10,7 @@ CONTINUED = "<!--continued-->"
 _MOST_UNSETTLED = 1500
 # A larger burst is too fast to read and goes as plain text. The final page parses it.
 _MOST_PARSED = 20_000
+_DECIDED_LINE = 200
 
 
 class Rendered(NamedTuple):
@@ -65,7 +66,9 @@ def _cut_long_block(source: str) -> _Cut:
     from nbtools.view import dialect
 
     *lines, partial = source.split("\n")
-    tokens = dialect.blocks(source[: len(source) - len(partial)])
+    # The start of a line does not yet show which block it belongs to.
+    undecided = len(partial) if len(partial) < _DECIDED_LINE else 0
+    tokens = dialect.blocks(source[: len(source) - undecided])
     starts = [token for token in tokens if token.level == 0 or token.type == "list_item_open"]
     places = [(token.type, token.map[0]) for token in starts if token.map and token.level <= 1]
     kind, first = places[-1] if places else ("", 0)

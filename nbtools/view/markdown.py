@@ -38,9 +38,9 @@ _beginnings: deque[_Beginning] = deque(maxlen=4)
 
 def render(source: str, most: int = MOST_CHARACTERS) -> str:
     """Markdown as HTML. If more than `most` characters are left to parse, they stay plain."""
-    source = cleaned(source).lstrip("\n").rstrip()
-    if not has_syntax(source):
-        return _plain_paragraphs(source)
+    source = cleaned(source).lstrip("\n")
+    if not _SYNTAX.search(source.rstrip()):
+        return _plain_paragraphs(source.rstrip())
     known = _beginning_of(source)
     rest = source[len(known.source) :]
     if len(rest) > most:
@@ -73,13 +73,9 @@ def cleaned(source: str) -> str:
     return keys.hide(printable(valid_unicode(source)))
 
 
-def has_syntax(source: str) -> bool:
-    return bool(_SYNTAX.search(source))
-
-
 def end_of_finished_blocks(source: str) -> int:
     """Where the last block after a blank line begins. No later text can change those before it."""
-    if not has_syntax(source):
+    if not _SYNTAX.search(source):
         return source.rstrip("\n").rfind("\n\n") + 1
 
     from nbtools.view import dialect

@@ -14,11 +14,11 @@ from nbtools.view.pen import SAVED
 
 _RULER_CELL = re.compile(r":?-+:?")
 _RULER = re.compile(r"(?!- )[-:| \t]{3,}")
-_MARK = re.compile(r"`[^`]{1,1000}+`|\\.|[|$]")
+_MARK = re.compile(r"`[^`]{1,1000}+`|\\[^\\]|[|$]")
 _NUMBER = re.compile(r"\W*+(?:\d[\d\W]*+\w{0,3}\W*+)?")
 _UNBREAKABLE = re.compile(r"[A-Za-z0-9.,]*")
 # Digits with hyphens or spaces between them, such as a date, which a browser would break.
-_JOINED_DIGITS = re.compile(r"(<[^>]*>(?:\\[(\[][^<]*)?)|\d++(?:[-–/ ]\d++)++")
+_JOINED_DIGITS = re.compile(r"(<[^>]*>(?:\\[(\[][^<]*)?)|(?<!\d)\d++(?:[-–/ ]\d++)++")
 # A longer cell is a sentence, and may wrap.
 _SHORT_CELL = 30
 

@@ -31,7 +31,7 @@ arccos arctan sinh cosh tanh coth mod bmod pmod operatorname mathop mathrel math
 """
 _LAYOUT = """
 frac dfrac tfrac cfrac binom dbinom tbinom over choose sqrt overset underset stackrel substack boxed
-cancel hat widehat tilde widetilde bar vec dot ddot check breve acute grave overline underline
+hat widehat tilde widetilde bar vec dot ddot check breve acute grave overline underline
 overbrace underbrace overrightarrow overleftarrow xrightarrow xleftarrow left middle right big Big
 bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr quad qquad hline displaystyle textstyle
 scriptstyle text textbf textit textrm textsf texttt mathrm mathbf mathit mathsf mathtt mathbb
@@ -51,6 +51,8 @@ _RESPELLINGS = [
         (r"\\arg(max|min)(?![a-z])", r"\\operatorname*{arg\\,\1}"),
     ]
 ]
+_TEXT = re.compile(r"(\\text(?:bf|it|rm|sf|tt)?)\{([^{}]*)\}")
+_SIGN = re.compile(r"\\?([_%&#$])")
 _PIECE = re.compile(
     # These take an argument that MathJax would repeat or put in a style, so it must be plain.
     r"(?P<plain>\\(?:begin|end)\{(?:[pbBvV]?matrix|cases|aligned|gathered)\}"
@@ -73,9 +75,24 @@ def vetted(source: str) -> str | None:
         return None
     for pattern, spelling in _RESPELLINGS:
         source = pattern.sub(spelling, source)
+    source = _TEXT.sub(_without_signs, source)
+    if r"\\" in source and r"\begin" not in source and r"\substack" not in source:
+        # Outside an environment, some typesetters run the lines together.
+        source = rf"\begin{{gathered}}{source}\end{{gathered}}"
     # TeX would take a bare percent sign for a comment, and drop the rest of the line.
     source = _PIECE.sub(lambda piece: r"\%" if piece[0] == "%" else piece[0], source)
 
+    return source.strip() if _is_safe(source) else None
+
+
+def _without_signs(text: re.Match[str]) -> str:
+    """Move signs out of a text, where the typesetters disagree on whether to escape them."""
+    command, words = text.groups()
+    words = _SIGN.sub(lambda sign: f"}}\\{sign[1]}{command}{{", words)
+    return f"{command}{{{words}}}"
+
+
+def _is_safe(source: str) -> bool:
     depth = 0
     for piece in _PIECE.finditer(source):
         if piece[0] == "{":
@@ -83,7 +100,7 @@ def vetted(source: str) -> str | None:
         elif piece[0] == "}":
             depth -= 1
         elif not piece["plain"] and piece["command"] not in COMMANDS:
-            return None
+            return False
         if not 0 <= depth <= _DEEPEST:
-            return None
-    return source.strip() if depth == 0 else None
+            return False
+    return depth == 0

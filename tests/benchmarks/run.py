@@ -38,6 +38,7 @@ def compile_bytecode():
 
 def main():
     sys.path.append(str(TESTS))
+    import answers
     import magics
     import magics_scaling
     import queries
@@ -47,7 +48,7 @@ def main():
     from clients import CLIENTS
     from report import Report
 
-    modules = versus, magics, scaling, magics_scaling, queries
+    modules = versus, magics, scaling, magics_scaling, queries, answers
     workloads = {fn.__name__: fn for module in modules for fn in module.WORKLOADS}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

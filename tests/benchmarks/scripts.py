@@ -57,6 +57,10 @@ def paced(request, tokens):
     return Reply(_prose(tokens), chunk=TOKEN, pace=0.005)
 
 
+def brisk(request, tokens):
+    return Reply(_prose(tokens), chunk=50 * TOKEN, pace=0.01)
+
+
 def block(request, tokens):
     return Reply(samples.code(tokens), chunk=50 * TOKEN, pace=0.01)
 
