@@ -26,6 +26,9 @@ _CLOSES_BOLD = re.compile(
 _OPENS_LINE = re.compile(r"(?<![^\n])_(?=[^\s_]++ [^_\n]++(?<=[.!?)。])_(?![^\n]))")
 _CLOSES_LINE = re.compile(r"_(?![^\n])")
 
+# The stars of `f(*values)` and `**kwargs`.
+_UNPACKING = re.compile(r"(?<=[A-Za-z0-9]\()\*+\w+[,)]|\*{1,2}(?:args|kwargs)\b(?!\*)")
+
 _PATTERNS = {
     "*": (_OPENS_ITALIC, _CLOSES_ITALIC),
     "**": (_OPENS_BOLD, _CLOSES_BOLD),
@@ -42,7 +45,7 @@ def rule(state: StateInline, silent: bool) -> bool:
         return False
     run = match[0]
     state.pos = match.end()
-    if run not in _PATTERNS:
+    if run not in _PATTERNS or _UNPACKING.match(state.src, match.start()):
         state.pending += run
         return True
 

@@ -17,7 +17,8 @@ _LONGEST = tex.MOST_CHARACTERS
 # No pattern reads past the next opening mark of its kind, so unmatched marks take linear time.
 _FORMULA = re.compile(
     rf"(?<!\$)\$\$(?P<dollars>(?:[^$\\`]|\\.){{1,{_LONGEST}}}+)\$\$(?!\$)"
-    r"|(?<![A-Za-z0-9$])\$(?P<dollar>(?:[^$\\`\n]|\\.){1,1000}+)\$(?=th\b|[^A-Za-z0-9${_(]|(?<!\)\$)\(|\Z)"
+    r"|(?<![A-Za-z0-9$}])(?!(?<=\))\$\()\$(?P<dollar>(?:[^$\\`\n]|\\.){1,1000}+)"
+    r"\$(?=th\b|[^A-Za-z0-9${_(]|(?<!\)\$)\(|\Z)"
     rf"|\\\((?P<round>(?:[^\\`]|\\[^()]){{1,{_LONGEST}}}+)\\\)"
     rf"|\\\[(?P<square>(?:[^\\`]|\\[^][]){{1,{_LONGEST}}}+)\\\]"
     r"|(?P<environment>\\begin\{(?P<name>(?:align|equation|gather)\*?)\}"
@@ -25,7 +26,12 @@ _FORMULA = re.compile(
     re.DOTALL,
 )
 _TEX_SIGN = re.compile(r"[\\^_=]")
+_FUNCTION = re.compile(r"\b(?:log|exp|sin|cos|tan|mod)\b")
 _PROSE = re.compile(r"\b[A-Za-z]{3,}\s|\s[A-Za-z]{3,}\b(?!\()|[\u3000-\u9fff\uff00-\uffef]")
+# The text from the sign of "$5" to that of "6$".
+_BETWEEN_PRICES = re.compile(r"\d[\d.,]*+(?:\s++\w|，).*(?<=\d)")
+# No formula ends like this, but the text before a price or a shell variable may.
+_BEFORE_A_DOLLAR = re.compile(r"(?:[:/,;=(\"]|\s'|\W(?:US|HK|NT|AU|CA|NZ|SG|MX))\Z")
 _CITATION = re.compile(r"[\d,\s–-]+|[A-Za-z ]{2,}")
 
 # MathJax 2 and its successors each look for one of these classes.
@@ -66,14 +72,14 @@ def _reads_as_formula(kind: str, inner: str) -> bool:
 
 def _reads_as_inline_formula(inner: str) -> bool:
     padded = inner[0].isspace()
-    if padded != inner[-1].isspace():
+    if padded != inner[-1].isspace() or _BETWEEN_PRICES.fullmatch(inner):
         return False
     if "\\" in inner:
         return True
     inner = inner.strip()
-    if inner[-1] in ':/,;=("':
+    if _BEFORE_A_DOLLAR.search(inner):
         return False
-    if _PROSE.search(inner):
+    if _PROSE.search(_FUNCTION.sub("", inner)):
         return not (padded or inner[0].isdigit()) and bool(_TEX_SIGN.search(inner))
     return not (padded and inner[0].isdigit() and not _TEX_SIGN.search(inner))
 

@@ -22,7 +22,8 @@ supset subseteq supseteq subsetneq nsubseteq mid nmid parallel perp models vdash
 to gets mapsto implies impliedby iff leftarrow rightarrow leftrightarrow Leftarrow Rightarrow
 Leftrightarrow longleftarrow longrightarrow longleftrightarrow Longleftarrow Longrightarrow
 Longleftrightarrow longmapsto uparrow downarrow nearrow searrow hookrightarrow rightleftharpoons
-langle rangle lfloor rfloor lceil rceil lbrace rbrace lbrack rbrack vert Vert lvert rvert lVert rVert
+langle rangle lfloor rfloor lceil rceil lbrace rbrace lbrack rbrack vert Vert lvert rvert lVert
+rVert
 """
 _OPERATORS = """
 sum prod coprod int iint iiint oint bigcup bigcap bigoplus bigotimes bigvee bigwedge lim limsup

@@ -100,6 +100,7 @@ def test_emphasis(source, html):
         (r"$50% + \$5$", [r"50\% + \$5"]),
         (r"$\text{net_sales}$", [r"\text{net}\_\text{sales}"]),
         ("\\begin{align}\na&=b\n\\end{align}", ["\\begin{aligned}\na&=b\n\\end{aligned}"]),
+        ("(1)$O(n log n)$ in '$' or '$'", ["O(n log n)"]),
         ("`$x$` and $$$ or $$", []),
     ],
 )
