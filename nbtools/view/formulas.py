@@ -26,12 +26,15 @@ _FORMULA = re.compile(
     re.DOTALL,
 )
 _TEX_SIGN = re.compile(r"[\\^_=]")
+_COMMAND = re.compile(r"\\[A-Za-z]{2}")
 _FUNCTION = re.compile(r"\b(?:log|exp|sin|cos|tan|mod)\b")
 _PROSE = re.compile(r"\b[A-Za-z]{3,}\s|\s[A-Za-z]{3,}\b(?!\()|[\u3000-\u9fff\uff00-\uffef]")
 # The text from the sign of "$5" to that of "6$".
 _BETWEEN_PRICES = re.compile(r"\d[\d.,]*+(?:\s++\w|，).*(?<=\d)")
 # No formula ends like this, but the text before a price or a shell variable may.
-_BEFORE_A_DOLLAR = re.compile(r"(?:[:/,;=(\"]|\s'|\W(?:US|HK|NT|AU|CA|NZ|SG|MX))\Z")
+_BEFORE_A_DOLLAR = re.compile(
+    r"(?:(?<!\\)[:/,;=(\"]|\s'|\W(?:US|HK|NT|AU|CA|NZ|SG|MX)|[\w\]'.)] \d[\d.,]*+)\Z"
+)
 _CITATION = re.compile(r"[\d,\s–-]+|[A-Za-z ]{2,}")
 
 # MathJax 2 and its successors each look for one of these classes.
@@ -74,7 +77,7 @@ def _reads_as_inline_formula(inner: str) -> bool:
     padded = inner[0].isspace()
     if padded != inner[-1].isspace() or _BETWEEN_PRICES.fullmatch(inner):
         return False
-    if "\\" in inner:
+    if _COMMAND.search(inner):
         return True
     inner = inner.strip()
     if _BEFORE_A_DOLLAR.search(inner):

@@ -198,3 +198,26 @@ def test_a_growing_table_or_list_stays_one():
     assert "|" not in html
     html = streamed("".join(f"{n}. a\n   - b\n" for n in range(900)))
     assert re.findall(r"<li value=(\d+)>", html) == [str(n) for n in range(900)]
+
+
+def test_a_growing_answer_loses_nothing_wherever_it_is_cut(monkeypatch):
+    monkeypatch.setattr(growing, "_MOST_UNSETTLED", 400)
+    rng = random.Random(3)
+    lines = [
+        "",
+        "甲 *a*\n",
+        "- 甲\n",
+        "  1. 甲\n",
+        "> 甲\n",
+        "| 甲 | 1 |\n",
+        "甲 ",
+        "    甲\n",
+        "\n",
+    ]
+    openings = ["\n", "\n```\n", "\n| a | b |\n|-|-|\n", "\n$$\n", "\n\n"]
+    for _ in range(40):
+        runs = [
+            rng.choice(openings) + rng.choice(lines) * rng.choice([1, 9, 200]) for _ in range(5)
+        ]
+        source = "".join(runs)
+        assert shown(streamed(source)).count("甲") == source.count("甲"), source
