@@ -52,9 +52,9 @@ def test_live_rows_and_every_button(lab, write, provider, app):
 
         live.locator("[data-key=r1c1] summary").press("Enter")
         expect(live).to_contain_text("For the model")
-        live.locator("[data-key=r1] summary").click()
+        live.locator("[data-key=r1] summary").first.click()
         expect(live).to_contain_text("stopped for 5 calls")
-        live.locator("[data-key=r1] summary").click()
+        live.locator("[data-key=r1] summary").first.click()
 
         live.get_by_role("button", name="Allow").click()
         live.locator("[data-key=r1c4] input").press_sequentially("not dd that")
