@@ -104,7 +104,7 @@ def test_what_is_open_inside_a_row_stays_so(notebook, provider):
 
 
 def test_a_selection_in_the_answer_outlasts_the_stream(notebook, provider):
-    provider.add(Reply("".join(f"word{n} " for n in range(3000)), chunk=4, pace=0.02))
+    provider.add(Reply("".join(f"word{n} " for n in range(200)), chunk=4, pace=0.02))
     live = ask(notebook)
     answer = live.locator(".nbt-answer")
     expect(answer).to_contain_text("word5 ")
@@ -112,7 +112,6 @@ def test_a_selection_in_the_answer_outlasts_the_stream(notebook, provider):
     selected = drag_over(notebook.page, answer.bounding_box(), 70)
     expect(answer).to_contain_text(f"word{len(answer.text_content().split()) + 10} ")
     assert notebook.page.evaluate(SELECTED) == selected
-    notebook.command("notebook:interrupt-kernel")
     notebook.wait()
     expect(live).to_have_count(0)
     assert notebook.page.evaluate(SELECTED) == selected

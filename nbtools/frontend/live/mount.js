@@ -92,7 +92,7 @@ function mount(model) {
   function carryPlacesOver() {
     for (const [host, noted] of places) {
       const root = host.querySelector(".nbt");
-      if (!root || noted.root.isConnected) continue;
+      if (!root?.isConnected || noted.root.isConnected) continue;
       restorePlace(root, noted.place);
       noted.root = root;
     }
