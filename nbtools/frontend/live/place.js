@@ -2,28 +2,34 @@
 
 // So many characters before a selection tell it from the same words elsewhere.
 const CONTEXT = 24;
+const ANSWER = ":scope > .nbt-answer";
 
 function noteSelection(root) {
   const selection = getSelection();
   if (selection.isCollapsed || !selection.rangeCount) return null;
   const range = selection.getRangeAt(0);
   if (!root.contains(range.commonAncestorContainer)) return null;
+  // A closed round holds the answer's words too, so the answer is searched on its own.
+  const answer = root.querySelector(ANSWER);
+  const isInAnswer = Boolean(answer?.contains(range.commonAncestorContainer));
   const before = new Range();
-  before.setStart(root, 0);
+  before.setStart(isInAnswer ? answer : root, 0);
   before.setEnd(range.startContainer, range.startOffset);
   const preceding = before.toString();
-  return { words: range.toString(), offset: preceding.length, context: preceding.slice(-CONTEXT) };
+  const context = preceding.slice(-CONTEXT);
+  return { words: range.toString(), offset: preceding.length, context, isInAnswer };
 }
 
 function restoreSelection(root, noted) {
   if (!noted?.words || noteSelection(root)?.words === noted.words) return;
-  const text = root.textContent;
+  const scope = (noted.isInAnswer && root.querySelector(ANSWER)) || root;
+  const text = scope.textContent;
   for (const context of [noted.context, ""]) {
     const found = nearest(text, context + noted.words, noted.offset - context.length);
     if (found < 0) continue;
     const start = found + context.length;
-    const [lastNode, last] = characterAt(root, start + noted.words.length - 1);
-    return getSelection().setBaseAndExtent(...characterAt(root, start), lastNode, last + 1);
+    const [lastNode, last] = characterAt(scope, start + noted.words.length - 1);
+    return getSelection().setBaseAndExtent(...characterAt(scope, start), lastNode, last + 1);
   }
 }
 
@@ -59,8 +65,9 @@ function landmarks(root) {
 function titleOf(part) {
   if (part.matches("pre")) return `pre ${part.previousElementSibling?.textContent.slice(0, 12)}`;
   if (!part.matches("details")) return part.classList[0];
-  const summary = part.firstElementChild;
-  return (summary?.querySelector(".nbt-name, .nbt-in") ?? summary)?.textContent;
+  // A row's mark, and what follows its name, change as it ends.
+  const words = part.firstElementChild?.textContent ?? "";
+  return words.match(/Round \d+|\w.*?\)|\w+/)?.[0];
 }
 
 function scrollerOf(element) {
