@@ -34,8 +34,10 @@ class TurnRun:
         if not question.strip():
             raise ConfigError("The question is empty.")
         seen = [turn for turn in history if turn.digest]
+        # A small model loses hold of a question that a table follows. With the table first, a
+        # server can also use its cache of that table for another question, as in a map.
         asked = Turn(
-            FrozenList([Text(question), *plan.variables, *plan.attachments]),
+            FrozenList([*plan.variables, Text(question), *plan.attachments]),
             plan.setup,
             chat=chat,
             parent=seen[-1].id if seen else None,

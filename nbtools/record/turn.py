@@ -422,7 +422,7 @@ class Turn:
 
     @property
     def prompt(self) -> str:
-        """All the words that the model got: the question, then a summary of each variable."""
+        """All the words that the model got: a summary of each variable, and the question."""
         return "\n\n".join([part.text for part in self.parts if isinstance(part, Text | Variable)])
 
     @property

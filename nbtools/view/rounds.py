@@ -142,7 +142,9 @@ class _Drawing:
         variables = [part for part in turn.parts if isinstance(part, Variable)]
         if variables:
             entries = [self._start(part.text, room.message) for part in variables[: room.entries]]
-            messages.append(self._message("Variables", _listed(entries, len(variables)), "sent"))
+            shown = self._message("Variables", _listed(entries, len(variables)), "sent")
+            # A turn in format 1 had its question first.
+            messages.insert(0 if turn.parts[0] is variables[0] else 1, shown)
         files = self._files()
         if files:
             entries = [self._entry(line) for line in files[: room.entries]]

@@ -53,7 +53,7 @@ def test_the_digest_tells_partial_answers_apart(make):
 def test_a_question_with_no_reply_is_sent(make):
     chat = make(Failure(503), retries=0)
     fails(chat, "Why?", variables={"n": 1})
-    assert said(chat) == ["Why?\n\n{{n}}: 1", "[No answer: the turn was failed.]"]
+    assert said(chat) == ["{{n}}: 1\n\nWhy?", "[No answer: the turn was failed.]"]
 
 
 def test_what_did_not_fit_or_was_refused_is_not_sent_again(make, provider, protocol):

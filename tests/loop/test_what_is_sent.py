@@ -153,7 +153,9 @@ def test_a_text_is_shown_under_the_name_that_takes_it(make, provider):
         call("occurrences", text="{{contract}}", word="contract"), "ok", tools=[occurrences]
     )
     turn = chat.ask("?", variables={"contract": "this contract " * 5000})
-    assert turn.calls[0].value == 5000 and "\n\n{{contract}}: this" in provider.requests[0].question
+    assert turn.calls[0].value == 5000 and provider.requests[0].question.startswith(
+        "{{contract}}: this"
+    )
 
 
 def test_digits_survive_a_stream_that_sends_arguments_as_an_object(make):

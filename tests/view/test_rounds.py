@@ -38,7 +38,7 @@ def test_a_round_reads_alike_on_every_protocol_and_once_restored(make, protocol,
     for each in (turn, saved.load(saved.dump(turn))):
         one, two = said(each, 1), said(each, 2)
         assert "no history System Be brief. Tools weather(city) The weather in a city." in one
-        assert f"User Warm? Variables {turn.parts[1].text}" in one
+        assert "Variables {{limit}}: 20 User Warm?" in one
         assert "stopped for 1 call · 90 in (40 cached) · 7 out" in one
         assert "Reasoning I need data. Model Looking. Calls 1. weather {" in one
         assert "after 1 round of this turn Results 1. weather → Sunny in 北京 Reply" in two

@@ -11,11 +11,11 @@ __all__ = ["sql", "tables_in"]
 
 _SECONDS = 60
 
+# It has no example of a whole query, since a small model copies one whatever the question is.
 _DESCRIPTION = """\
 Run one DuckDB SELECT on the user's tables and get the exact result. You were shown only a sample \
-of a large table, so use this for every count, sum, average, rate or ranking. Write the table's \
-name after FROM. Put a column's name in double quotes, and a text value in single quotes: \
-SELECT "a", avg("b c") AS mean FROM t WHERE "d" = 'x' GROUP BY "a" ORDER BY mean DESC. \
+of a large table, so use this for every count, sum, average, rate or ranking. Put every condition \
+of the question in WHERE. Quote a column's name with ", and a text value with '. \
 For the share of rows that meet a condition, use avg((condition)::INT). \
 Each result is a table too, under the name that it comes with."""
 
