@@ -28,6 +28,8 @@ _SAVED = _Room(message=600, repeated=200, entry=100, entries=8)
 # A round that streams is sent to the widget again several times a second.
 _STREAMING = _Room(message=1000, repeated=1000, entry=200, entries=12)
 _LIVE = _Room(message=20_000, repeated=20_000, entry=2000, entries=100)
+# A saved message does not scroll, so the rows of a narrow table would fill the screen.
+_SAVED_LINES = 12
 
 _STOPS = {
     "end": "finished",
@@ -274,9 +276,12 @@ class _Drawing:
     def _start(self, words: str, limit: int) -> str:
         """The start of a text. The cut is worded unlike those that a model is told of."""
         words = keys.hide(words).strip("\n")
-        if len(words) <= limit:
+        start = words[:limit]
+        if self._room is _SAVED:
+            start = "\n".join(start.split("\n")[:_SAVED_LINES])
+        if start == words:
             return text(words)
-        return f"{text(words[:limit])}… {self._not_shown(len(words) - limit)}"
+        return f"{text(start)}… {self._not_shown(len(words) - len(start))}"
 
     def _end(self, words: str, limit: int) -> str:
         words = keys.hide(words)

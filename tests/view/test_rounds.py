@@ -124,3 +124,9 @@ def test_a_saved_round_stays_small_and_its_text_stays_text(make):
         assert len(markup) < 4000 and "<script" not in markup
         assert "and 52 more" in markup and "more characters not shown" in markup
     assert "60. dump" in said(turn, 2, live=True)
+
+
+def test_a_saved_message_of_many_short_lines_is_cut(make):
+    turn = make("Yes.").ask("\n".join(["ab"] * 100))
+    assert "ab… 264 more characters not shown" in said(turn, 1)
+    assert "not shown" not in said(turn, 1, live=True)
