@@ -79,7 +79,7 @@ def test_a_reset_a_failure_and_an_interrupt_and_then_their_replay(lab, write, pr
     with lab.open(name, app) as notebook:
         for _ in range(2):
             notebook.run_through()
-            assert sent(3) == ["Q1", "Q1 Q2", "Q3 rows\n\nrows: [1, 2]"]
+            assert sent(3) == ["Q1", "Q1 Q2", "rows: [1, 2]\n\nQ3 rows"]
 
         notebook.run(notebook.add("%%ask\nQ4"))
         provider.add(Failure(400, "no"), Reply("Half of", stall=True))

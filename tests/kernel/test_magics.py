@@ -96,7 +96,7 @@ def test_the_question_is_sent_as_typed(kernel, provider):
     kernel.ok("current_chat = __import__('nbtools').current_chat; current_chat().ask('{{city}}')")
     assert [r.question for r in provider.requests] == [
         question,
-        ">>> In Oslo: 销量 and {{city}}\nok\n\n销量: [1, 2]",
+        "销量: [1, 2]\n\n>>> In Oslo: 销量 and {{city}}\nok",
         "{{city}}",
     ]
     assert provider.requests[0].body["messages"][0]["content"] == "Costs $d {d}"
@@ -267,6 +267,6 @@ def test_terminal_ipython(provider, tmp_path):
     command = [*ipython, "-c", script]
     out = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
     assert all(
-        part in out for part in ("Round 1", "✓   now()", "12:00", "!   天()", "2 rounds", "noon.")
+        part in out for part in ("Round 1", "✓ 1 now()", "12:00", "! 2 天()", "2 rounds", "noon.")
     )
     assert "<div" not in out and "\x1b[2J" not in out
