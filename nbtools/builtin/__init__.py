@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from nbtools.builtin.code.tool import python as python
     from nbtools.builtin.queries.tool import sql as sql
     from nbtools.builtin.reading import read as read
+    from nbtools.builtin.search import web_search as web_search
 
 # Each tool is imported on first use, so that one never pays for another.
-_MODULES = {"sql": "queries.tool", "python": "code.tool", "read": "reading"}
+_MODULES = {"sql": "queries.tool", "python": "code.tool", "read": "reading", "web_search": "search"}
 
 __all__ = list(_MODULES)
 

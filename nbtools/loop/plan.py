@@ -113,6 +113,7 @@ def make_plan(
         settings.effort,
         extra_body_digest,
     )
+    model.check_offer(setup)
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     max_result = settings.max_result or _usual_max_result(model)

@@ -7,6 +7,7 @@ the calls that it let run.
   fails.
 - Structured output comes through a tool of its own, so the model may never just talk. An answer
   that is invalid goes back for repair twice, at no cost in rounds.
+- A web search obeys a forced choice, but needs no result and costs no round. A pause costs one.
 - When `max_rounds` are used up, one last request asks for the answer, and no other call runs.
 """
 
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nbtools.protocols.base import demand, forces, names_tool
-from nbtools.record import Call, Setup, Stop, TurnStatus
+from nbtools.record import WEB_SEARCH, Call, Setup, Stop, TurnStatus
 
 REPAIRS = 2
 OUT_OF_ROUNDS = "There are no more tool calls in this turn. Answer now with what you have."
@@ -60,6 +61,10 @@ class Policy:
 
     def judge(self, stop: Stop, calls: Sequence[Call]) -> Verdict:
         """Decide on a reply."""
+        # A reply pauses only while the provider searches.
+        if stop == "pause" or any(call.by_provider for call in calls):
+            self._note_search()
+        calls = [call for call in calls if not call.by_provider]
         if stop == "truncated":
             return Verdict(dict.fromkeys(calls, "the reply was cut off"), end=stop)
         if stop == "refused":
@@ -101,6 +106,10 @@ class Policy:
     @property
     def _good_ending(self) -> TurnStatus:
         return "limit" if self._is_last_round else "done"
+
+    def _note_search(self) -> None:
+        if self._setup.offers_search and self._choice in ("required", WEB_SEARCH):
+            self._choice = usual_choice(self._setup)
 
     def _obeys(self, calls: Sequence[Call]) -> bool:
         if not forces(self.choice):

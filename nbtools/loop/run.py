@@ -118,7 +118,7 @@ class TurnRun:
         saved_results = self._plan.model.saved_results(context)
         for call, saved in saved_results.items():
             self._recorder.call_replayed(call, saved)
-        runner.run([call for call in self._recorder.round.calls if call not in saved_results])
+        runner.run([call for call in self._recorder.round.own_calls if call not in saved_results])
 
     def _context(self, caller: Caller) -> Context:
         plan = self._plan

@@ -17,7 +17,8 @@ def as_call(reply: Reply, setup: Setup, choice: str) -> Reply:
     From there on the answer is validated, repaired and saved like any other.
     """
     expected = setup.answer_tool and choice in ("required", setup.answer_tool)
-    if not expected or reply.stop != "end" or any(isinstance(part, Call) for part in reply.parts):
+    has_call = any(isinstance(part, Call) and not part.by_provider for part in reply.parts)
+    if not expected or reply.stop != "end" or has_call:
         return reply
     text = "".join(part.text for part in reply.parts if isinstance(part, Text))
     tool = next(tool for tool in setup.tools if tool.name == setup.answer_tool)

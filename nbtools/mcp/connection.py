@@ -122,7 +122,7 @@ class Connection:
         try:
             with anyio.CancelScope() as self._scope:
                 if not self._closing:
-                    await self._run_session()
+                    await self._run_either_transport()
         except Exception as error:
             self._failure = await failures.reason(error, self._transport)
         finally:
@@ -130,12 +130,34 @@ class Connection:
             self._settled.set()
             self._ended.set()
 
+    async def _run_either_transport(self) -> None:
+        """A URL does not say which transport it speaks, so the older one is tried second."""
+        transport = self._transport
+        try:
+            await self._run_session()
+        except Exception as error:
+            if self._settled.is_set() or not transport.may_be_sse:
+                raise
+            first_error, first_refusal = error, transport.refusal
+        transport.uses_sse = True
+        self.listing = Listing()
+        try:
+            await self._run_session()
+        except Exception:
+            if transport.has_streamed or transport.wants_key:
+                raise
+            # It is no SSE server either, so the first failure says more.
+            transport.refusal = first_refusal
+            raise first_error from None
+
     async def _run_session(self) -> None:
         async with mcp.Client(
             self._transport.connect(),
             middleware=[self.listing.drop_malformed],
             validate_tool_results=False,
             cache=None,
+            # The SSE transport is older than any other way to open a session.
+            mode="legacy" if self._transport.uses_sse else "auto",
         ) as client:
             if client.server_capabilities.tools is not None:
                 await self.listing.fetch(client)

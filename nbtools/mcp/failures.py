@@ -56,7 +56,7 @@ async def reason(error: BaseException, transport: Transport) -> str:
 
     hidden = keys.hide(_describe(error, transport.refusal), transport.target.secrets)
     sentence = one_line(hidden, _REASON_CHARACTERS).rstrip(".") + "."
-    if transport.refusal.startswith(("HTTP 401", "HTTP 403")):
+    if transport.wants_key:
         return f'{sentence} Check the key in --header "Authorization: Bearer $TOKEN".'
     return sentence
 
@@ -67,6 +67,8 @@ def _describe(error: BaseException, refusal: str) -> str:
     if not isinstance(error, mcp.MCPError):
         text = f"{type(error).__name__}: {text}"
 
+    if isinstance(error, httpx2.HTTPStatusError) and refusal:
+        return refusal  # The error's own text quotes the URL, which may hold a secret.
     if isinstance(error, ConnectionClosedError):
         if isinstance(error.__cause__, httpx2.ConnectError):
             return f"No connection: {error.__cause__}"

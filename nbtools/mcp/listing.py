@@ -35,8 +35,9 @@ class Listing:
             if len(self.tools) > MOST_TOOLS:
                 break
             cursor = page.next_cursor
-            # A cursor that comes round again would only lead to the same pages.
-            if not cursor or cursor in seen_cursors:
+            # A cursor that comes round again would only lead to the same pages. An empty one is
+            # as good as any other.
+            if cursor is None or cursor in seen_cursors:
                 return
             seen_cursors.add(cursor)
         del self.tools[MOST_TOOLS:]

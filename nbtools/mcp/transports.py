@@ -1,4 +1,4 @@
-"""Reach a server over a child process's stdio, or over HTTP."""
+"""Reach a server over a child process's stdio, or over HTTP in either of its two ways."""
 
 import os
 import sys
@@ -8,10 +8,12 @@ from typing import Any
 
 import anyio
 import httpx2
+from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from nbtools.mcp import garbled, warden
+from nbtools.mcp.sse_posts import SseHttpClient
 from nbtools.mcp.target import Target
 from nbtools.util.pipes import LogTail
 
@@ -19,6 +21,8 @@ from nbtools.util.pipes import LogTail
 _EVENT_BYTES = warden.LINE_BYTES
 # Reading has no limit, because a tool may take as long as it likes to answer.
 _HTTP_TIMEOUT = httpx2.Timeout(30, read=None)
+# By the specification, this is how a server of the older SSE transport may answer a first POST.
+_MAY_BE_SSE = ("HTTP 400", "HTTP 404", "HTTP 405")
 
 
 class Transport:
@@ -26,11 +30,15 @@ class Transport:
 
     Attributes:
         refusal: The status of the latest POST if it failed, such as "HTTP 401 Unauthorized".
+        uses_sse: Whether `connect` takes the older SSE transport.
+        has_streamed: Whether the server has opened a stream of that transport.
     """
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.refusal = ""
+        self.uses_sse = False
+        self.has_streamed = False
         self._log: LogTail | None = None
 
     @property
@@ -40,8 +48,18 @@ class Transport:
             return ""
         return self._log.text()
 
+    @property
+    def may_be_sse(self) -> bool:
+        return self.refusal.startswith(_MAY_BE_SSE)
+
+    @property
+    def wants_key(self) -> bool:
+        return self.refusal.startswith(("HTTP 401", "HTTP 403"))
+
     def connect(self) -> AbstractAsyncContextManager[Any]:
         """A context manager that gives the pair of streams that `mcp.Client` talks over."""
+        if self.uses_sse:
+            return self._connect_sse()
         if self.target.url:
             return self._connect_http()
         return self._connect_stdio()
@@ -65,15 +83,35 @@ class Transport:
                     yield mended, sent
                 tasks.cancel_scope.cancel()
 
+    def _http_settings(self) -> dict[str, Any]:
+        return {
+            "headers": self.target.headers,
+            "timeout": _HTTP_TIMEOUT,
+            # A proxy from the environment could not reach this computer's loopback.
+            "trust_env": not self.target.on_loopback,
+            "event_hooks": {"response": [self._note_refusal]},
+        }
+
+    @asynccontextmanager
+    async def _connect_sse(self) -> AsyncIterator[Any]:
+        mended_in, mended = anyio.create_memory_object_stream[Any](0)
+        http = SseHttpClient(mended_in.send, **self._http_settings())
+        # The package takes no address for messages that lies outside the origin.
+        streams = sse_client(
+            self.target.url,
+            httpx_client_factory=lambda *_, **__: http,
+            max_sse_event_size=_EVENT_BYTES,
+        )
+        with mended_in, mended:
+            async with streams as (received, sent), anyio.create_task_group() as tasks:
+                self.has_streamed = True
+                tasks.start_soon(_relay, received, mended_in)
+                yield mended, sent
+                tasks.cancel_scope.cancel()
+
     @asynccontextmanager
     async def _connect_http(self) -> AsyncIterator[Any]:
-        http = httpx2.AsyncClient(
-            headers=self.target.headers,
-            timeout=_HTTP_TIMEOUT,
-            # A proxy from the environment could not reach this computer's loopback.
-            trust_env=not self.target.on_loopback,
-            event_hooks={"response": [self._note_refusal]},
-        )
+        http = httpx2.AsyncClient(**self._http_settings())
         # The package follows no redirect that leaves the origin, so the headers go nowhere else.
         async with (
             http,
@@ -87,8 +125,9 @@ class Transport:
             yield streams
 
     async def _note_refusal(self, response: httpx2.Response) -> None:
-        # Every message goes in a POST. A server may refuse other methods and still work.
-        if response.request.method != "POST":
+        # Every message goes in a POST. A server may refuse other methods and still work, unless
+        # its answers come in a stream that a GET opens.
+        if response.request.method != "POST" and not self.uses_sse:
             return
         if response.is_error:
             self.refusal = f"HTTP {response.status_code} {response.reason_phrase}"

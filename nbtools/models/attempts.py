@@ -77,6 +77,8 @@ class Attempts:
         )
         self._record_choice()
         draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
+        for earlier in self._recorder.turn.rounds[-2:-1]:
+            draft.resume(earlier.native)
         unsent = self.selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
 
@@ -117,7 +119,8 @@ class Attempts:
         if asked == "auto":
             return
         unforced = self.choice != asked
-        narrowed = "no_named_choice" in self._model.quirks and not unforced
+        protocol, setup = self._model.endpoint.protocol, self._recorder.turn.setup
+        narrowed = protocol.narrows(setup, asked, self._model.quirks) and not unforced
         self._recorder.choice_adapted(narrowed, unforced)
 
     def secrets(self, address: Address) -> list[str]:

@@ -20,7 +20,8 @@ from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context, Model, Report
 from nbtools.models.recovery import Recovery
-from nbtools.record import Reply, Round
+from nbtools.models.searching import require_search
+from nbtools.record import Reply, Round, Setup
 from nbtools.stopping.token import CancelToken
 
 if TYPE_CHECKING:
@@ -51,6 +52,10 @@ class HttpModel(Model):
 
         return catalog.context_of(self.endpoint.model)
 
+    def check_offer(self, setup: Setup) -> None:
+        if setup.offers_search:
+            require_search(self.endpoint)
+
     def prepare(self, report: Report, token: CancelToken) -> str:
         if not self.endpoint.is_local:
             return ""
@@ -58,6 +63,8 @@ class HttpModel(Model):
 
     def reply(self, context: Context) -> Reply:
         if context not in self._writers:
+            # A turn that began as a replay has not been checked yet.
+            self.check_offer(context.recorder.turn.setup)
             self._writers[context] = BodyWriter(self.endpoint, context, self._last_writer)
         writer = self._writers[context]
         reply = self._send(Attempts(self, context, writer))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from nbtools.models.throttle import Throttle
-from nbtools.record import Call, Reply, Turn
+from nbtools.record import Call, Reply, Setup, Turn
 from nbtools.record.recorder import Recorder
 from nbtools.settings import Settings
 from nbtools.stopping.token import CancelToken
@@ -43,6 +43,10 @@ class Model(ABC):
     @property
     def context_tokens(self) -> int | None:
         """The size of its context, where that is known before the first request."""
+        return None
+
+    def check_offer(self, setup: Setup) -> None:
+        """Raise ConfigError if it is known in advance that these tools cannot be offered."""
         return None
 
     def prepare(self, report: Report, token: CancelToken) -> str:

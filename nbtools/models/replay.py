@@ -232,7 +232,8 @@ def _reply_of(saved: Round) -> Reply:
 
 def _as_it_came(part: ReplyPart) -> ReplyPart:
     """A call without its result. It keeps `ref`, because the saved calls after it use that name."""
-    if not isinstance(part, Call):
+    # The result of a search came with the reply.
+    if not isinstance(part, Call) or part.by_provider:
         return part
     return Call(
         part.written_name,

@@ -202,6 +202,7 @@ def show(shell: Any, session: Session, number: int) -> None:
 def insert_code(shell: Any, session: Session, number: int) -> None:
     """Put a turn's code in a new cell below, or at a terminal's prompt. It is not run."""
     turn = addresses.numbered_turn(session, number)
-    if not any(call.status == "ok" and call is not turn.answer for call in turn.calls):
+    ran_here = [call for call in turn.calls if not call.by_provider]
+    if not any(call.status == "ok" and call is not turn.answer for call in ran_here):
         raise ConfigError("That turn has no successful calls to repeat. %chat lists the turns.")
     shell.set_next_input(turn.code().rstrip("\n"), replace=False)

@@ -119,6 +119,7 @@ def _use(shell: Any, chat: Chat, names: list[str], options: Namespace) -> None:
     if not tools:
         raise ConfigError(f"Name the tools: %tools use {' '.join(builtin.__all__)}")
     for made in tools:
+        made.flagged(**_flags(options))  # This raises for a flag that the tool cannot take.
         if made.name in chat.tools and not chat.tools[made.name].builtin:
             raise ConfigError(
                 f"You have a tool of your own that is named {made.name}. "

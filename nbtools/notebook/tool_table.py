@@ -40,6 +40,8 @@ def _row(tool: Tool, alone: Alone | None) -> list[str]:
 
 
 def _overlap(tool: Tool, alone: Alone | None) -> str:
+    if tool.definition.by_provider:
+        return "runs at the provider"
     if tool.parallel is not None:
         # The flag says it already.
         return ""

@@ -13,7 +13,7 @@ from typing import Literal
 from nbtools.protocols import jsontext
 from nbtools.protocols.attachments import Piece
 from nbtools.protocols.draft import Draft
-from nbtools.record import CHOICES, Attachment, Definition, Json, Setup
+from nbtools.record import CHOICES, WEB_SEARCH, Attachment, Definition, Json, Setup
 
 Quirk = Literal[
     "max_completion_tokens",  # The output cap has this name, not max_tokens.
@@ -74,6 +74,8 @@ class Protocol(ABC):
     """Whether reasoning is valid only after the very system prompt, tools and history it saw."""
     keeps_own_ids = False
     """Whether a server gets its own call ids back as it wrote them, however odd they are."""
+    names_search = False
+    """Whether a choice can name the provider's web search, as it names a function."""
 
     @abstractmethod
     def tool(self, tool: Definition) -> Json:
@@ -103,6 +105,12 @@ class Protocol(ABC):
     def draft(self, offered: Collection[str]) -> Draft:
         """A reader for one reply. `offered` holds the names of the request's tools."""
 
+    def narrows(self, setup: Setup, choice: str, quirks: Quirks) -> bool:
+        """Whether the choice has to be made by `choose_by_offer`."""
+        if "no_named_choice" in quirks:
+            return True
+        return choice == WEB_SEARCH and setup.offers_search and not self.names_search
+
     def head(
         self, model: str, setup: Setup, choice: str, stream: bool, quirks: Quirks, extra_body: Json
     ) -> bytes:
@@ -110,7 +118,7 @@ class Protocol(ABC):
 
         A field in `extra_body` replaces ours, and None there removes it.
         """
-        if "no_named_choice" in quirks:
+        if self.narrows(setup, choice, quirks):
             setup, choice = choose_by_offer(setup, choice)
 
         body: Json = {"model": model, "stream": stream}

@@ -18,6 +18,9 @@ class ChatCompletions(Protocol):
     keeps_own_ids = True
 
     def tool(self, tool: Definition) -> Json:
+        if tool.by_provider:
+            # The protocol has no search of its own, and only OpenRouter is offered this one.
+            return {"type": "openrouter:web_search"}
         function = name_and_description(tool)
         function["parameters"] = tool.parameters
         return {"type": "function", "function": function}

@@ -8,17 +8,19 @@ has no place for reasoning, and servers have invented four:
 - parts of the type "thinking" in `content`;
 - `<think>` tags at the start of the text, of which the first may be missing.
 
-Nor does it order a reply's parts, so they are always the reasoning, the text and then the calls.
+Nor does it order a reply's parts, so they are always the reasoning, any search, the text and
+then the calls.
 """
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from nbtools.protocols import failures
+from nbtools.protocols import failures, searches
 from nbtools.protocols.draft import Draft, Section, string
+from nbtools.protocols.searches import Search
 from nbtools.protocols.slots import Slot
-from nbtools.record import Json, Reasoning, Text, Usage
+from nbtools.record import WEB_SEARCH, Citation, Json, Reasoning, Text, Usage
 from nbtools.util.text import valid_unicode
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -64,6 +66,7 @@ class ChatDraft(Draft):
         """Which of `_REASONING_FIELDS` this server uses."""
         self._details: list[_Detail] = []
         self._extra_content: object = None
+        self._citations: list[Citation] = []
         self._refused = False
 
     def read_whole(self, body: Json) -> None:
@@ -112,6 +115,7 @@ class ChatDraft(Draft):
             "reasoning": self.reasoning,
             "reasoning_content": self.reasoning,
             "reasoning_details": self._details,
+            "annotations": self._citations,
             "tool_calls": self.slots,
             "function_call": self.slots,
         }
@@ -128,10 +132,30 @@ class ChatDraft(Draft):
         if message.get("refusal"):
             self._refused = True
             self.text.append(string(message["refusal"]))
+        if message.get("annotations"):
+            self._citations += searches.citations(message["annotations"])
+            self._note_searches()
         if message.get("extra_content"):
             self._extra_content = message["extra_content"]
         for fragment in message.get("tool_calls") or _legacy_calls(message):
             self._read_call(fragment, streamed)
+
+    def _note_searches(self) -> None:
+        """OpenRouter tells neither its queries nor which found what, so one row stands for all."""
+        counted = self._searches_counted()
+        if not counted and not (self._citations and WEB_SEARCH in self.slots.offered):
+            return
+        pages = [Citation(each.url, each.title, each.quote) for each in self._citations]
+        search = Search()
+        search.found(pages)
+        if counted > 1:
+            search.summary += f" from {counted} searches"
+        self.searches = [search]
+
+    def _searches_counted(self) -> int:
+        return self.tokens(
+            "server_tool_use_details.web_search_requests", "server_tool_use.web_search_requests"
+        )
 
     def _read_content(self, content: Any) -> None:
         """Content is text, one part or a list of parts."""
@@ -200,7 +224,9 @@ class ChatDraft(Draft):
 
     def sections(self) -> list[Section]:
         text, reasoning = self.so_far()
-        return [Reasoning(reasoning), Text(text), *self.slots]
+        self._note_searches()
+        cited = Text(text, tuple(self._citations))
+        return [Reasoning(reasoning), *self.searches, cited, *self.slots]
 
     def usage(self) -> Usage:
         input = self.tokens("prompt_tokens")
@@ -223,6 +249,7 @@ class ChatDraft(Draft):
                 "prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens"
             ),
             reasoning=self.tokens("completion_tokens_details.reasoning_tokens") or unlisted,
+            searches=self._searches_counted() or len(self.searches),
         )
 
     def native(self) -> list[Json] | None:

@@ -15,15 +15,17 @@ as a reply that cannot be read.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from nbtools.errors import RequestError
 from nbtools.protocols import failures, jsontext, stops
+from nbtools.protocols.searches import Search
 from nbtools.protocols.slots import Slot, Slots
 from nbtools.record import Call, Json, Reasoning, Reply, ReplyPart, Stop, Text, Usage
 from nbtools.util.text import one_line, valid_unicode
 
-Section = Reasoning | Text | Slot
+Section = Reasoning | Text | Slot | Search
 """A stretch of a reply as it came. Its text may be empty or broken, and its calls are unparsed."""
 
 # A count beyond this is no real number of tokens.
@@ -37,6 +39,7 @@ class Draft(ABC):
         self.text: list[str] = []
         self.reasoning: list[str] = []
         self.slots = Slots(offered)
+        self.searches: list[Search] = []
         self.reason: str | None = None
         """The server's stop reason. A stream that ends without one was cut."""
         self.explanation = ""
@@ -69,6 +72,10 @@ class Draft(ABC):
     @abstractmethod
     def native(self) -> list[Json] | None:
         """What this server needs back in later requests, if text and calls are not enough."""
+
+    def resume(self, earlier: list[Json] | None) -> None:
+        """Take the native blocks of the round before, whose searches may end in this reply."""
+        return None
 
     def feed(self, data: str, name: str = "") -> None:
         """Take one server-sent event."""
@@ -136,7 +143,7 @@ class Draft(ABC):
 
     @property
     def begun(self) -> bool:
-        """Whether any text, reasoning or call has come."""
+        """Whether any text, reasoning, call or search has come."""
         if self._begun:
             return True
         # A stream may open with any number of empty pieces, so each is checked only once.
@@ -144,12 +151,15 @@ class Draft(ABC):
         reasoning = self.reasoning[self._reasoning_checked :]
         self._text_checked += len(text)
         self._reasoning_checked += len(reasoning)
-        self._begun = any(text) or any(reasoning) or bool(self.slots)
+        self._begun = any(text) or any(reasoning) or bool(self.slots or self.searches)
         return self._begun
 
     def so_far(self) -> tuple[str, str]:
         """The text and the reasoning."""
         return valid_unicode("".join(self.text)), valid_unicode("".join(self.reasoning))
+
+    def searches_so_far(self) -> list[Call]:
+        return [search.call() for search in list(self.searches)]
 
     def finish(self) -> Reply:
         """The whole reply. Raises if it did not end."""
@@ -160,7 +170,7 @@ class Draft(ABC):
 
         parts = _parts(self.sections())
         text = "".join([part.text for part in parts if isinstance(part, Text)])
-        calls = [part for part in parts if isinstance(part, Call)]
+        calls = [part for part in parts if isinstance(part, Call) and not part.by_provider]
         native = self.native()
         _check_writable(native, calls)
 
@@ -191,25 +201,28 @@ def _parts(sections: list[Section]) -> list[ReplyPart]:
     for section in sections:
         if isinstance(section, Slot):
             parts += section.calls()
+        elif isinstance(section, Search):
+            section.abandon()
+            parts.append(section.call())
         elif section.text:
-            parts.append(type(section)(valid_unicode(section.text)))
+            parts.append(replace(section, text=valid_unicode(section.text)))
     return parts
 
 
 def _join_surrogates(sections: list[Section], kind: type[Text] | type[Reasoning]) -> None:
     """Where an emoji was cut between two sections of one kind, move it whole into the later."""
     earlier_index = 0
-    earlier = ""
+    earlier: Text | Reasoning = kind("")
     for index, section in enumerate(sections):
         if not isinstance(section, kind) or not section.text:
             continue
-        text = section.text
-        if "\ud800" <= earlier[-1:] <= "\udbff" and "\udc00" <= text[0] <= "\udfff":
-            text = earlier[-1] + text
-            sections[earlier_index] = kind(earlier[:-1])
-            sections[index] = kind(text)
+        last = earlier.text[-1:]
+        if "\ud800" <= last <= "\udbff" and "\udc00" <= section.text[0] <= "\udfff":
+            sections[earlier_index] = replace(earlier, text=earlier.text[:-1])
+            section = replace(section, text=last + section.text)
+            sections[index] = section
         earlier_index = index
-        earlier = text
+        earlier = section
 
 
 def _check_writable(native: list[Json] | None, calls: list[Call]) -> None:

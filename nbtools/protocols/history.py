@@ -5,6 +5,7 @@ Invariants, on every protocol:
 - each earlier turn ends with an assistant message, which says so if the turn broke off;
 - each image and PDF is sent once, where it came, or else words stand there and say so;
 - native parts go only to their origin, and bound reasoning only after the prefix that it saw;
+- each web search has its result, or else is left out (see `search_history`);
 - what is encoded stays as it is, so the prefix is byte-stable and each message is encoded once.
 
 The turns are the only history that a chat keeps. A `Transcript` is a cache of their encoding for
@@ -26,7 +27,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from nbtools import keys
-from nbtools.protocols import attachments, jsontext
+from nbtools.protocols import attachments, jsontext, search_history
 from nbtools.protocols.attachments import Piece, Place
 from nbtools.protocols.base import Protocol, Quirks, Result, Use
 from nbtools.record import Attachment, Call, Definition, Image, Json, Round, Turn
@@ -91,6 +92,10 @@ class Transcript:
         self._is_open = False
         """Whether the latest turn has yet to be closed."""
         self._unanswered: list[_Unanswered] = []
+        self._open_searches: list[Json] = []
+        """The last reply's searches whose results are due at the start of the next."""
+        self._pause_lost = False
+        """Whether the last reply paused in a search, and went without its blocks."""
         self._ids: set[str] = set()
         self._last_tail = b""
 
@@ -120,6 +125,8 @@ class Transcript:
 
     def tail(self, instruction: str) -> bytes:
         """What the next request adds: the question or the results, and any instruction."""
+        if self._pause_lost:
+            instruction = instruction or search_history.GO_ON
         paragraphs = [instruction]
         attached: list[Piece] = []
         if not self._question_written:
@@ -132,11 +139,22 @@ class Transcript:
             attached = []
         text = "\n\n".join(filter(None, paragraphs))
         results = [self._result(id, call) for id, call in self._unanswered]
-        tail = _fragment(self.target.protocol.user(results, text, attached, self.target.quirks))
+        tail = _fragment(self._user_messages(results, text, attached))
         # The request that was sent and the history then share one copy of a large file.
         if tail != self._last_tail:
             self._last_tail = tail
         return self._last_tail
+
+    def _user_messages(self, results: list[Result], text: str, attached: list[Piece]) -> list[Json]:
+        protocol, quirks = self.target.protocol, self.target.quirks
+        if not (text and self._open_searches):
+            return protocol.user(results, text, attached, quirks)
+        # Only results may come between a search and its own result, so it is closed first.
+        return [
+            *protocol.user(results, "", [], quirks),
+            *protocol.assistant("", [], search_history.closing(self._open_searches), quirks),
+            *protocol.user([], text, attached, quirks),
+        ]
 
     def prefix(self, tail: bytes) -> str:
         """A digest of all that a request with this tail holds, if the protocol needs one."""
@@ -161,12 +179,13 @@ class Transcript:
         turn = self._turns[-1]
         broken = turn.broken_round
         if broken:
-            self._append(self.tail(broken.instruction))
+            self._append_tail(self.tail(broken.instruction), broken.instruction)
             self._append_reply(last_word(turn, broken.text), [], None)
-        elif self._unanswered:
+        elif self._unanswered or self._open_searches:
             self._append(self.tail(""))
             self._append_reply(last_word(turn), [], None)
         self._unanswered = []
+        self._pause_lost = False
 
     def _add_new_rounds(self, turn: Turn, until: Round | None) -> None:
         for round in turn.rounds[self._rounds_seen :]:
@@ -187,17 +206,23 @@ class Transcript:
         self._unanswered = []
         # The calls of a reply that was cut off never ran, and may be incomplete.
         if round.stop != "truncated":
-            for call in round.calls:
+            for call in round.own_calls:
                 use = self._use(call, round, with_native)
                 uses.append(use)
                 self._unanswered.append(_Unanswered(use.id, call))
 
         text = round.text
+        blocks_lost = bool(round.native) and not native
+        if blocks_lost or round.origin != self.target.origin:
+            text = search_history.with_sources(round, self._turns[-1])
         if not uses and not text.strip():
             text = _NO_REPLY
-        self._append(tail)
+        self._append_tail(tail, round.instruction)
         self._append_reply(text, uses, native)
         self._question_written = True
+        self._pause_lost = (
+            round.stop == "pause" and blocks_lost and search_history.has_search(round)
+        )
 
     def _takes_native(self, round: Round, tail: bytes) -> bool:
         """Whether the target will accept this round's reasoning and vendor fields."""
@@ -264,7 +289,17 @@ class Transcript:
         quirk = "no_images" if isinstance(part, Image) else "no_pdfs"
         return quirk not in self.target.quirks and place not in self.target.left_out
 
+    def _append_tail(self, tail: bytes, instruction: str) -> None:
+        self._append(tail)
+        if instruction:
+            self._open_searches = []
+
     def _append_reply(self, text: str, uses: list[Use], native: list[Json] | None) -> None:
+        if self._open_searches and not native:
+            native = [{"type": "text", "text": text}]
+        if native:
+            native = search_history.paired(self._open_searches, native)
+            self._open_searches = search_history.left_open(native)
         messages = self.target.protocol.assistant(text, uses, native, self.target.quirks)
         self._append(_fragment(messages))
 

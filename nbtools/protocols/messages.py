@@ -26,8 +26,12 @@ class Messages(Protocol):
     # Gateways differ in which of the two they read.
     key_headers = ("authorization", "x-api-key")
     binds_reasoning = True
+    names_search = True
 
     def tool(self, tool: Definition) -> Json:
+        if tool.by_provider:
+            # Later versions filter results by running code, which only the newest models can.
+            return {"type": "web_search_20250305", "name": tool.name}
         entry = name_and_description(tool)
         entry["input_schema"] = tool.parameters
         return entry

@@ -9,8 +9,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 
-from nbtools.protocols import failures, jsontext
+from nbtools.protocols import failures, jsontext, search_history, searches
 from nbtools.protocols.draft import Draft, Section, reject_chat_completions, string
+from nbtools.protocols.searches import Search
 from nbtools.protocols.slots import Slot, as_text
 from nbtools.record import Json, Reasoning, Text, Usage
 from nbtools.util.text import valid_unicode
@@ -32,16 +33,22 @@ class _Block:
     """The pieces of its arguments, if it is a call that the server runs itself."""
     slot: Slot | None = None
     """Its call, if it is one for us to run."""
+    search: Search | None = None
+    citations: list[Json] = field(default_factory=list)
 
     def native(self) -> Json:
         """The block as it goes back to the server."""
         if self.kind == "tool_use":
             return {"type": "tool_use"}  # This only holds the call's place.
         words = valid_unicode("".join(self.words))
+        if self.kind == "text" and self.citations:
+            return {"type": "text", "text": words, "citations": self.citations}
         if self.kind == "text":
             return {"type": "text", "text": words}
         if self.kind == "thinking":
             return self.start | {"thinking": words}
+        if self.search:
+            return self.start | {"input": self.search.call().arguments}
         if self.input:
             return self.start | {"input": jsontext.parse(valid_unicode("".join(self.input)))}
         return self.start
@@ -54,6 +61,14 @@ class MessagesDraft(Draft):
         super().__init__(offered)
         self._blocks: list[_Block] = []
         self._by_index: dict[object, _Block] = {}
+        self._earlier: list[Json] | None = None
+        self._resumed: list[Search] = []
+
+    def resume(self, earlier: list[Json] | None) -> None:
+        self._earlier = earlier
+        uses = search_history.left_open(earlier)
+        self._resumed = [Search(str(use.get("id")), use.get("input")) for use in uses]
+        self.searches += self._resumed
 
     def read_whole(self, body: Json) -> None:
         if body.get("content") is None and not body.get("stop_reason"):
@@ -86,7 +101,9 @@ class MessagesDraft(Draft):
 
     def _start_over(self) -> None:
         """Forget all that has come. A gateway that retries its upstream sends it all again."""
+        earlier = self._earlier
         MessagesDraft.__init__(self, self.slots.offered)
+        self.resume(earlier)
 
     def _read_message(self, message: Json) -> None:
         content = message.get("content") or []
@@ -112,9 +129,30 @@ class MessagesDraft(Draft):
         self._blocks.append(block)
         if block.kind == "text":
             self._add_words(index, "text", start, self.text)
+            block.citations += start.get("citations") or ()
         elif block.kind == "thinking":
             self._add_words(index, "thinking", start, self.reasoning)
+        elif search_history.is_use(start):
+            self._open_search(block)
+        elif block.kind == search_history.RESULT:
+            self._end_search(start)
         return block
+
+    def _open_search(self, block: _Block) -> None:
+        block.search = Search(string(block.start["id"]), block.start.get("input"), block.input)
+        self.searches.append(block.search)
+        block.words.append(searches.paragraph_break(self.text))
+        self.text += block.words
+
+    def _end_search(self, result: Json) -> None:
+        for search in self.searches:
+            if search.id != result.get("tool_use_id"):
+                continue
+            content = result.get("content") or []
+            if isinstance(content, dict):
+                search.failed(searches.words(content.get("error_code")))
+            else:
+                search.found(map(searches.source, content))
 
     def _open_call(self, index: object, block: _Block) -> None:
         start = block.start
@@ -138,6 +176,8 @@ class MessagesDraft(Draft):
                 self._add_input(block, as_text(delta.get("partial_json")))
             case "signature_delta":
                 self._add_signature(block, delta)
+            case "citations_delta" if block:
+                block.citations.append(delta["citation"])
 
     def _add_words(self, index: object, kind: str, fields: Json, shown: list[str]) -> None:
         """Add a piece of text or of thinking to its block, and to the list that views read."""
@@ -168,28 +208,40 @@ class MessagesDraft(Draft):
         # add up to what the user watched, even if a gateway gave some delta an earlier index.
         text = iter(self.text)
         reasoning = iter(self.reasoning)
-        sections: list[Section] = []
+        sections: list[Section] = [*self._resumed]
         for block in self._blocks:
             if block.slot:
                 sections.append(block.slot)
             elif block.kind == "text":
+                cited = tuple(searches.citations(block.citations))
+                sections.append(Text("".join(islice(text, len(block.words))), cited))
+            elif block.search:
                 sections.append(Text("".join(islice(text, len(block.words)))))
+                if not self._is_deferred(block.search):
+                    sections.append(block.search)
             elif block.kind == "thinking":
                 sections.append(Reasoning("".join(islice(reasoning, len(block.words)))))
         return sections
 
+    def _is_deferred(self, search: Search) -> bool:
+        """Whether the server will run it at the start of its next reply, where it gets its row."""
+        goes_on = self.reason == "pause_turn" or (self.reason == "tool_use" and bool(self.slots))
+        return goes_on and search.status == "running"
+
     def usage(self) -> Usage:
         cached = self.tokens("cache_read_input_tokens")
         cache_write = self.tokens("cache_creation_input_tokens")
+        succeeded = sum(search.status == "ok" for search in self.searches)
         return Usage(
             # Unlike the record, this protocol leaves the cache out of its count of the input.
             input=self.tokens("input_tokens") + cached + cache_write,
             output=self.tokens("output_tokens"),
             cached=cached,
             cache_write=cache_write,
+            searches=self.tokens("server_tool_use.web_search_requests") or succeeded,
         )
 
     def native(self) -> list[Json] | None:
-        if all(block.kind in _PORTABLE_KINDS for block in self._blocks):
+        if all(block.kind in _PORTABLE_KINDS and not block.citations for block in self._blocks):
             return None
         return [block.native() for block in self._blocks]

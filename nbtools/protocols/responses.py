@@ -18,6 +18,8 @@ class Responses(Protocol):
     history_key = "input"
 
     def tool(self, tool: Definition) -> Json:
+        if tool.by_provider:
+            return {"type": "web_search"}
         return {
             "type": "function",
             **name_and_description(tool),
@@ -34,6 +36,7 @@ class Responses(Protocol):
                 reasoning["summary"] = "auto"
         return {
             "store": False,
+            "include": ["web_search_call.action.sources"] if setup.offers_search else None,
             "max_output_tokens": setup.max_tokens,
             "temperature": setup.temperature,
             "reasoning": reasoning,

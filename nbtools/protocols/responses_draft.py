@@ -12,10 +12,11 @@ from collections import deque
 from collections.abc import Collection
 from typing import Any
 
-from nbtools.protocols import failures
+from nbtools.protocols import failures, searches
 from nbtools.protocols.draft import Draft, Section, reject_chat_completions, string
+from nbtools.protocols.searches import Search
 from nbtools.protocols.slots import Slot, as_text
-from nbtools.record import Json, Reasoning, Reply, Text, Usage
+from nbtools.record import Citation, Json, Reasoning, Reply, Text, Usage
 
 # For each type of item, the fields that are not kept for later requests. The server refuses a
 # status on reasoning, and the history writes a call's own fields afresh.
@@ -36,6 +37,7 @@ class ResponsesDraft(Draft):
         """The list in the last event, until `finish` settles which items count."""
         self._streaming: dict[object, Slot] = {}
         """Each call under both its index and its item's id, since a delta may have either."""
+        self._searching: dict[object, Search] = {}
         self._refused = False
 
     def read_whole(self, body: Json) -> None:
@@ -75,6 +77,8 @@ class ResponsesDraft(Draft):
 
     def _item_added(self, index: object, item: Json) -> None:
         self.may_end = False
+        if _is_search(item):
+            self._search_at(index, item)
         if not _is_call(item):
             return
         slot = self.slots.at(index, _call_id(item), string(item.get("name")))
@@ -85,6 +89,8 @@ class ResponsesDraft(Draft):
         self.may_end = True
         item_id = item.get("id")
         self._done[index, item_id, item.get("call_id")] = item
+        if _is_search(item):
+            searches.read_item(self._search_at(index, item), item)
         if not _is_call(item):
             return
         name = string(item.get("name"))
@@ -96,6 +102,15 @@ class ResponsesDraft(Draft):
         self._track(slot, index)
         # A later call may come under the same item id.
         self._streaming.pop(item_id, None)
+
+    def _search_at(self, index: object, item: Json) -> Search:
+        """The search as the live view shows it."""
+        key = item.get("id") or index
+        if key not in self._searching:
+            self._searching[key] = Search(string(item.get("id")))
+            self.searches.append(self._searching[key])
+            self.text.append(searches.paragraph_break(self.text))
+        return self._searching[key]
 
     def _track(self, slot: Slot, *keys: object) -> None:
         for key in keys:
@@ -186,10 +201,17 @@ class ResponsesDraft(Draft):
         """A section for each item, and then the calls that have no item."""
         slots = deque(self.slots)
         sections: list[Section] = []
+        said: list[str] = []
         for item in self._items:
             match item.get("type"):
                 case "message":
-                    sections.append(Text(_message_text(item)))
+                    said.append(_message_text(item))
+                    sections.append(Text(said[-1], _citations(item)))
+                case "web_search_call":
+                    said.append(searches.paragraph_break(said))
+                    search = Search(string(item.get("id")))
+                    searches.read_item(search, item)
+                    sections += [Text(said[-1]), search]
                 case "reasoning":
                     sections.append(Reasoning("\n\n".join(_paragraphs(item))))
                 case "function_call" if slots:
@@ -203,6 +225,7 @@ class ResponsesDraft(Draft):
             cached=self.tokens("input_tokens_details.cached_tokens"),
             cache_write=self.tokens("input_tokens_details.cache_write_tokens"),
             reasoning=self.tokens("output_tokens_details.reasoning_tokens"),
+            searches=sum(map(_is_billed, self._items_of("web_search_call"))),
         )
 
     def native(self) -> list[Json] | None:
@@ -214,14 +237,33 @@ class ResponsesDraft(Draft):
         items = self._items
         if not can_go_back:
             items = _without_reasoning(items)
-        # Apart from reasoning, only a message's phase cannot be rebuilt from the record.
-        if any(item.get("phase") for item in items):
+        # Apart from reasoning, only these cannot be rebuilt from the record.
+        if any(item.get("phase") or _is_search(item) for item in items):
             return [_kept_fields(item) for item in items]
         return None
 
 
 def _is_call(item: Json) -> bool:
     return item.get("type") == "function_call"
+
+
+def _is_search(item: Json) -> bool:
+    return item.get("type") == "web_search_call"
+
+
+def _is_billed(search: Json) -> bool:
+    """Opening a page, or looking within one, is no search."""
+    action = search.get("action") or {}
+    return search.get("status") == "completed" and action.get("type", "search") == "search"
+
+
+def _citations(message: Json) -> tuple[Citation, ...]:
+    cited = []
+    offset = 0
+    for part in _content(message):
+        cited += searches.citations(part.get("annotations"), offset)
+        offset += len(string(part.get("text")))
+    return tuple(cited)
 
 
 def _call_id(item: Json) -> str:
@@ -276,7 +318,9 @@ def _is_self_contained(reasoning: Json) -> bool:
 
 def _without_reasoning(items: list[Json]) -> list[Json]:
     """The ids go too: an item that keeps its id is refused without the reasoning before it."""
-    return [item | {"id": None} for item in items if item.get("type") != "reasoning"]
+    # A search cannot do without its id.
+    dropped = ("reasoning", "web_search_call")
+    return [item | {"id": None} for item in items if item.get("type") not in dropped]
 
 
 def _kept_fields(item: Json) -> Json:

@@ -1,7 +1,7 @@
 """What happened in a turn: its types, their one writer, and their saved form."""
 
 from nbtools.record.parts import Attachment, Citation, Document, Image, Reasoning, Text, Variable
-from nbtools.record.setup import CHOICES, Definition, Json, Setup
+from nbtools.record.setup import CHOICES, WEB_SEARCH, Definition, Json, Setup
 from nbtools.record.turn import (
     LOST,
     UNFINISHED,
@@ -23,6 +23,7 @@ __all__ = [
     "CHOICES",
     "LOST",
     "UNFINISHED",
+    "WEB_SEARCH",
     "Alone",
     "Attachment",
     "Call",

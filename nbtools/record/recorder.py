@@ -38,10 +38,10 @@ from nbtools.record.call_results import CallResult
 from nbtools.record.events import Event, EventKind, Listener
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
-from nbtools.record.parts import Document, Reasoning, Text, Variable
+from nbtools.record.parts import Citation, Document, Reasoning, Text, Variable
 from nbtools.record.recipe import Recipe
 from nbtools.record.services import Origin
-from nbtools.record.setup import Definition, Json, Setup
+from nbtools.record.setup import Json, Setup
 from nbtools.record.turn import (
     UNFINISHED,
     Alone,
@@ -183,12 +183,13 @@ class Recorder:
     def reply_received(self, reply: Reply) -> None:
         with self._lock:
             round = self._open_round()
-            for part in reply.parts:
+            parts = FrozenList(map(_without_keys, reply.parts))
+            for part in parts:
                 if isinstance(part, Call):
                     _write(part, live=LiveCall(), native=_json_without_keys(part.native))
             _write(
                 round,
-                parts=FrozenList(map(_without_keys, reply.parts)),
+                parts=parts,
                 usage=reply.usage,
                 native=_json_without_keys(reply.native),
                 notes=round.notes.plus(map(keys.hide, reply.notes)),
@@ -325,8 +326,9 @@ class Recorder:
             self._require_running()
             round = self.round
             if round.stop is None and saved.rounds:
-                words = [part for part in saved.rounds[-1].parts if not isinstance(part, Call)]
-                _write(round, parts=FrozenList(map(_without_keys, words)))
+                last = saved.rounds[-1]
+                shown = [part for part in last.parts if part not in last.own_calls]
+                _write(round, parts=FrozenList(map(_without_keys, shown)))
             note = keys.hide(note)
             _write(round, notes=round.notes.plus([note]))
             self._emit("round_noted", text=note)
@@ -403,7 +405,7 @@ def _is_settled(round: Round) -> bool:
 
 
 def _keep_draft(round: Round) -> None:
-    """Keep the words of a reply that broke off, so that the user still sees them."""
+    """Keep the words and searches of a reply that broke off, so that the user still sees them."""
     draft = round.live.draft
     if draft is None:
         return
@@ -411,6 +413,11 @@ def _keep_draft(round: Round) -> None:
     parts: list[ReplyPart] = []
     if reasoning:
         parts.append(Reasoning(reasoning))
+    for search in draft.searches_so_far():
+        if search.status in UNFINISHED:
+            broke_off = "The reply broke off during this search."
+            _write(search, status="interrupted", content=broke_off, summary="Interrupted")
+        parts.append(search)
     if text:
         parts.append(Text(text))
     if parts:
@@ -419,12 +426,31 @@ def _keep_draft(round: Round) -> None:
 
 
 def _without_keys(part: Part) -> Part:
+    if isinstance(part, Call) and part.by_provider:
+        return dataclasses.replace(
+            part,
+            content=keys.hide(part.content),
+            summary=keys.hide(part.summary),
+            sources=_sources_without_keys(part.sources),
+        )
+    if isinstance(part, Text) and part.citations:
+        part = dataclasses.replace(part, citations=_sources_without_keys(part.citations))
     if not isinstance(part, Text | Reasoning | Variable | Document):
         return part
     text = keys.hide(valid_unicode(part.text))
     if text == part.text:
         return part
     return dataclasses.replace(part, text=text)
+
+
+def _sources_without_keys(sources: tuple[Citation, ...]) -> tuple[Citation, ...]:
+    hide = keys.hide
+    return tuple(
+        dataclasses.replace(
+            each, url=hide(each.url), title=hide(each.title), quote=hide(each.quote)
+        )
+        for each in sources
+    )
 
 
 def _json_without_keys(value: Any) -> Any:
@@ -442,7 +468,11 @@ def _setup_without_keys(setup: Setup) -> Setup:
     if not keys.known() or not _holds_a_key(setup):
         return setup  # The rows of a map then share one copy.
     tools = [
-        Definition(tool.name, keys.hide(tool.description), _json_without_keys(tool.parameters))
+        dataclasses.replace(
+            tool,
+            description=keys.hide(tool.description),
+            parameters=_json_without_keys(tool.parameters),
+        )
         for tool in setup.tools
     ]
     return dataclasses.replace(setup, system=keys.hide(setup.system), tools=tuple(tools))

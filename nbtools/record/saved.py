@@ -32,15 +32,15 @@ SAVED_FIELDS: dict[type, str] = {
     Turn: """id chat parent history_digest context_tokens imported parts setup rounds status error
         duration offset withheld replay_failed""",
     Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
-    Definition: "name description parameters",
+    Definition: "name description parameters by_provider",
     Round: """purpose choice instruction shortening blind unsent parts stop usage native origin
         prefix model host protocol scripted replayed retries notes started first_token ended
         narrowed unforced""",
     Shortening: "stubbed_calls summarized_turns",
-    Usage: "input output cached cache_write reasoning",
+    Usage: "input output cached cache_write reasoning searches",
     Call: """type name id written_name written problem real_names native by_provider status
         content cut images documents ref stale_name turns output summary traceback alone asked
-        started ended recipe""",
+        started ended recipe sources""",
     Recipe: """function builtin args kwargs as_written taken variables on_executor awaited streamed
         drained items_read has_value""",
     Alone: "cause reason",

@@ -8,6 +8,9 @@ Json = dict[str, Any]
 CHOICES = ("auto", "none", "required")
 """The tool choices that are modes. Any other choice is the name of a tool."""
 
+WEB_SEARCH = "web_search"
+"""The name of the one tool that the provider runs."""
+
 
 @dataclass(frozen=True, slots=True)
 class Definition:
@@ -16,6 +19,8 @@ class Definition:
     name: str
     description: str
     parameters: Json
+    by_provider: bool = False
+    """It stands for the provider's own web search, which each protocol asks for in its way."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +36,7 @@ class Setup:
     effort: str | None = None
     extra_body_digest: str = ""
     """Only a digest is kept, because the fields themselves may be secret."""
+
+    @property
+    def offers_search(self) -> bool:
+        return any(tool.by_provider for tool in self.tools)

@@ -23,7 +23,16 @@ from pydantic_core import from_json
 from nbtools.errors import ConfigError
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
-from nbtools.record.parts import Attachment, Document, Image, Reasoning, Tagged, Text, Variable
+from nbtools.record.parts import (
+    Attachment,
+    Citation,
+    Document,
+    Image,
+    Reasoning,
+    Tagged,
+    Text,
+    Variable,
+)
 from nbtools.record.recipe import Recipe
 from nbtools.record.services import Origin, Services
 from nbtools.record.setup import Json, Setup
@@ -133,6 +142,8 @@ class Call:
     """`content` leaves some of the value out."""
     images: FrozenList[Image] = field(default_factory=FrozenList)
     documents: FrozenList[Document] = field(default_factory=FrozenList)
+    sources: tuple[Citation, ...] = ()
+    """The pages that a web search found."""
     ref: str = ""
     """The name under which a later call can take `value`."""
     stale_name: bool = False
@@ -244,6 +255,9 @@ class Streaming(Protocol):
     def so_far(self) -> tuple[str, str]:
         """The text and the reasoning."""
 
+    def searches_so_far(self) -> list[Call]:
+        """The provider's web searches, of which some may be running."""
+
 
 @dataclass(slots=True)
 class LiveRound:
@@ -310,6 +324,15 @@ class Round:
     @property
     def calls(self) -> list[Call]:
         return FrozenList([part for part in self.parts if isinstance(part, Call)])
+
+    @property
+    def own_calls(self) -> list[Call]:
+        """The calls that are ours to run and to answer, which the provider's searches are not."""
+        return [part for part in self.parts if isinstance(part, Call) and not part.by_provider]
+
+    @property
+    def citations(self) -> list[Citation]:
+        return [each for part in self.parts if isinstance(part, Text) for each in part.citations]
 
     @property
     def kept(self) -> bool:
@@ -440,6 +463,15 @@ class Turn:
         return [call for round in self.rounds for call in round.calls]
 
     @property
+    def citations(self) -> list[Citation]:
+        """The first citation of each page, in order. The one shown as [1] is `citations[0]`."""
+        first: dict[str, Citation] = {}
+        for round in self.rounds:
+            for citation in round.citations:
+                first.setdefault(citation.url, citation)
+        return list(first.values())
+
+    @property
     def usage(self) -> Usage:
         return sum((round.usage for round in self.rounds), Usage())
 
@@ -470,7 +502,7 @@ class Turn:
         """The call that gave valid structured output, if any was asked for."""
         if not (self.setup.answer_tool and self.ended_well and self.rounds):
             return None
-        for call in self.rounds[-1].calls:
+        for call in self.rounds[-1].own_calls:
             if call.status == "ok":
                 return call
         return None

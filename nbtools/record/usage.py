@@ -1,4 +1,4 @@
-"""What a request cost, in tokens."""
+"""What a request cost, in tokens and web searches."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ class Usage:
     cached: int = 0
     cache_write: int = 0
     reasoning: int = 0
+    searches: int = 0
+    """The web searches that the provider ran, which it bills apart from tokens."""
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -22,4 +24,5 @@ class Usage:
             self.cached + other.cached,
             self.cache_write + other.cache_write,
             self.reasoning + other.reasoning,
+            self.searches + other.searches,
         )

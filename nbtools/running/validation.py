@@ -41,7 +41,7 @@ class OfferedTools:
         return tool
 
     def _identified(self, part: ReplyPart) -> ReplyPart:
-        if not isinstance(part, Call):
+        if not isinstance(part, Call) or part.by_provider:
             return part
         name = part.written_name
         if name not in self._by_wire_name:

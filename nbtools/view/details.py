@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nbtools.record import UNFINISHED, Attachment, Call, Image, Json, Round
 from nbtools.running import post_mortem
 from nbtools.util.text import clip, count
-from nbtools.view import attachments, displays, highlight, markdown, streaming
+from nbtools.view import attachments, displays, highlight, markdown, sources, streaming
 from nbtools.view.pen import Pen, attribute, text
 
 # A saved page holds the details of every row, so each is cut short. The widget asks for the
@@ -18,6 +18,7 @@ SAVED_CHARACTERS = 1500
 LIVE_CHARACTERS = 100_000
 # Arguments shorter than this stay on one line.
 _SHORT_JSON = 70
+_SAVED_SOURCES = 10
 
 
 class WholePen(Pen):
@@ -29,8 +30,26 @@ class WholePen(Pen):
 
 def call(pen: Pen, call: Call, round: Round, following: Round | None) -> str:
     """Two columns: what happened in the notebook, and what the model was told of it."""
+    if call.by_provider:
+        return _search(pen, call)
     files = attachments.received(call, round, following)
     return pen.body(notebook_side(pen, call), _model_side(pen, call, files, following))
+
+
+def _search(pen: Pen, call: Call) -> str:
+    """What the provider searched for, and what it found."""
+    asked = pen.label("The provider has not told its query.")
+    if call.written != "{}":
+        asked = pen.labelled("Run by the provider", _clipped(pen, arguments(call)))
+    if call.status in UNFINISHED:
+        return pen.body(asked, pen.label("No result yet."))
+    if not call.sources:
+        return pen.body(asked, pen.labelled_pre("Result", call.content))
+    shown = call.sources[:_SAVED_SOURCES] if _limit(pen) == SAVED_CHARACTERS else call.sources
+    found = pen.labelled(call.summary, sources.html(pen, shown, numbered=False))
+    if len(shown) < len(call.sources):
+        found += pen.label(f"call.sources has the other {len(call.sources) - len(shown):,}.")
+    return pen.body(asked, found)
 
 
 def notebook_side(pen: Pen, call: Call) -> str:

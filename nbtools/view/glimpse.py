@@ -28,7 +28,7 @@ def state(turn: Turn) -> object:
     last = streaming.last_round(turn)
     if last is None:
         return None
-    statuses = [call.status for call in last.calls]
+    statuses = [call.status for call in streaming.calls(last)]
     return last, _amounts_streamed(last), len(last.retries), statuses
 
 
@@ -37,6 +37,7 @@ def _amounts_streamed(round: Round) -> list[int]:
     if draft is None:
         return []
     arguments = [len(slot.pieces) for slot in draft.slots]
+    arguments += [len(search.written) for search in draft.searches_so_far()]
     return [len(draft.text), len(draft.reasoning), *arguments]
 
 

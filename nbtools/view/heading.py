@@ -92,7 +92,10 @@ def _token_totals(usage: Usage) -> list[str]:
     tokens_in = f"{usage.input:,} in"
     if usage.cached:
         tokens_in += f" ({usage.cached:,} cached)"
-    return [tokens_in, f"{usage.output:,} out"]
+    totals = [tokens_in, f"{usage.output:,} out"]
+    if usage.searches:
+        totals.append("1 search" if usage.searches == 1 else f"{usage.searches:,} searches")
+    return totals
 
 
 def _cost_total(turn: Turn) -> list[str]:

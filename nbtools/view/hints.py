@@ -56,6 +56,7 @@ def _cut_results(turn: Turn) -> dict[str, str]:
 def _out_of_reach(turn: Turn, shown: dict[str, str]) -> list[str]:
     """The names of the objects that none of the user's tools could take."""
     tools = [tool for tool in turn.setup.tools if tool.name != turn.setup.answer_tool]
+    tools = [tool for tool in tools if not tool.by_provider]
     return [name for name, text in shown.items() if not _can_take(tools, text)]
 
 

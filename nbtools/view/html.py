@@ -21,6 +21,7 @@ from nbtools.view import (
     pointers,
     rounds,
     rows,
+    sources,
     streaming,
 )
 from nbtools.view.budget import Budget, is_kept_whole
@@ -116,14 +117,16 @@ def _answer_block(pen: Pen, answer: str) -> str:
 
 def _final_answer(pen: Pen, turn: Turn) -> str:
     structured = turn.answer
+    words = sources.marked(turn, rows.answer(turn))
     if structured:
         value = json.dumps(structured.arguments, ensure_ascii=False, indent=2)
         answer = pen.pre(clip(value, details.LIVE_CHARACTERS))
     elif turn.status == "interrupted":
-        answer = markdown.render(rows.answer(turn), most=_INTERRUPTED_MARKDOWN_CHARACTERS)
+        answer = markdown.render(words, most=_INTERRUPTED_MARKDOWN_CHARACTERS)
     else:
-        answer = markdown.render(rows.answer(turn))
+        answer = markdown.render(words)
 
+    answer += sources.html(pen, turn.citations)
     warning = rows.incomplete(turn)
     if warning:
         answer += pen("div", "warn", warning)

@@ -70,7 +70,7 @@ def answered_calls(round: Round) -> list[Call]:
     """The calls whose results the next request holds."""
     if not round.kept or round.stop == "truncated":
         return []
-    return round.calls
+    return round.own_calls
 
 
 def loose_ends(previous: Turn) -> tuple[list[Call], str]:

@@ -143,7 +143,7 @@ def _has_answer(turn: Turn, last: Round) -> bool:
     draft = streaming.draft_of(last)
     if draft and draft.text:
         return True
-    if last.calls:
+    if last.own_calls:
         return turn.answer is not None
     return bool(turn.text.strip())
 
@@ -155,4 +155,4 @@ def _said_in_passing(round: Round, is_last: bool) -> bool:
     if round.stop == "pause":
         # The answer goes on in the next round.
         return False
-    return bool(round.calls) or not is_last
+    return bool(round.own_calls) or not is_last

@@ -90,7 +90,7 @@ class Patches:
     def _answer_patch(self) -> Json:
         last = streaming.last_round(self._turn)
         draft = streaming.draft_of(last)
-        if draft is None and last and last.stop and not last.calls:
+        if draft is None and last and last.stop and not last.own_calls:
             # The answer is whole. It stays on screen until the final page replaces it.
             return {}
 

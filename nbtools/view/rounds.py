@@ -169,9 +169,10 @@ class _Drawing:
         if not calls:
             return ""
         entries = []
-        first = self._calls_before - len(calls) + 1
-        for number, call in enumerate(calls[: self._room.entries], first):
-            entry = f"{number}. {self._result(call)}"
+        first = self._calls_before - len(previous.calls) + 1
+        numbers = {call: number for number, call in enumerate(previous.calls, first)}
+        for call in calls[: self._room.entries]:
+            entry = f"{numbers[call]}. {self._result(call)}"
             files = attachments.received(call, previous, self._round)
             # Until the reply begins, it is not known which files the server will take.
             if files and (self._round.stop or self._round.first_token is not None):
@@ -214,8 +215,8 @@ class _Drawing:
 
     def _ending(self) -> str:
         round = self._round
-        if round.stop == "end" and round.calls:
-            return f"stopped for {count(len(round.calls), 'call')}"
+        if round.stop == "end" and round.own_calls:
+            return f"stopped for {count(len(round.own_calls), 'call')}"
         if round.stop:
             return _STOPS[round.stop]
         if self._in_progress:

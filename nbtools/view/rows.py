@@ -196,6 +196,8 @@ def call_line(call: Call) -> Line:
     note = _UNFINISHED_NOTES.get(status)
     if note is None:
         note = call.summary or one_line(call.content)
+    if call.by_provider and status == "running":
+        note = "searching"
     if call.cut:
         note = f"cut · {note}"
     return Line(
@@ -244,7 +246,7 @@ def why_alone(call: Call) -> str:
 def answer(turn: Turn) -> str:
     """The text below the timeline. Text that came with calls has its own row instead."""
     last = streaming.last_round(turn)
-    if last and last.calls and not turn.answer:
+    if last and last.own_calls and not turn.answer:
         return ""
     return turn.text
 

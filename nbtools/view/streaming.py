@@ -54,10 +54,9 @@ def reasoning(round: Round, pieces: slice) -> str:
 def calls(round: Round) -> list[Call]:
     """The round's calls, or stand-ins for those that the model is still writing."""
     draft = draft_of(round)
-    whole = round.calls
-    if whole or draft is None:
-        return whole
-    return [_stand_in(slot) for slot in draft.slots]
+    if draft is None or round.stop:
+        return round.calls
+    return [*draft.searches_so_far(), *map(_stand_in, draft.slots)]
 
 
 def printed(call: Call) -> str:

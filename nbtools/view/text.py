@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import attachments, displays, folds, heading, pointers, rows
+from nbtools.view import attachments, displays, folds, heading, pointers, rows, sources
 from nbtools.view.columns import fitted
 from nbtools.view.outline import FAILED, Item
 from nbtools.view.rows import Line
@@ -45,7 +45,8 @@ def ending(turn: Turn, notes: Sequence[str] = ()) -> str:
     header = heading.header(turn)
     duration = rows.seconds(rows.elapsed(turn))
     totals = rows.dotted(header.model, *header.facts, header.alert, duration, *header.totals)
-    paragraphs = [totals, rows.answer(turn), rows.incomplete(turn)]
+    answer = sources.marked(turn, rows.answer(turn))
+    paragraphs = [totals, answer, sources.plain(turn.citations), rows.incomplete(turn)]
     paragraphs += [*rows.footnotes(turn), *notes]
     return keys.hide(printable("\n\n".join(filter(None, paragraphs))))
 
