@@ -76,9 +76,7 @@ class Attempts:
             key_file=address.key_file,
         )
         self._record_choice()
-        draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
-        for earlier in self._recorder.turn.rounds[-2:-1]:
-            draft.resume(earlier.native)
+        draft = self._new_draft()
         unsent = self.selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
 
@@ -100,6 +98,13 @@ class Attempts:
             self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
         assert outcome is not None
         return self._with_notes(outcome) if isinstance(outcome, Reply) else outcome
+
+    def _new_draft(self) -> Draft:
+        turn = self._recorder.turn
+        draft = self._model.endpoint.protocol.draft({tool.name for tool in turn.setup.tools})
+        if len(turn.rounds) > 1:
+            draft.resume(turn.rounds[-2].native)
+        return draft
 
     @property
     def _may_repeat(self) -> bool:

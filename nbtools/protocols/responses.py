@@ -69,6 +69,9 @@ class Responses(Protocol):
         # The server refuses reasoning that nothing follows.
         while items and items[-1].get("type") == "reasoning":
             items.pop()
+        # A reply may hold nothing but searches, and then its text says so.
+        if not uses and not any(item.get("type") == "message" for item in items):
+            items += text_items
         return items or text_items
 
     def draft(self, offered: Collection[str]) -> Draft:

@@ -9,6 +9,17 @@ This package shares no code with the rest of nbtools, so it is an independent ch
 
 from .provider import Provider
 from .request import Request
-from .steps import Call, Failure, Raw, Reply, Step, call
+from .steps import Call, Failure, Raw, Reply, Search, Step, call, search
 
-__all__ = ["Call", "Failure", "Provider", "Raw", "Reply", "Request", "Step", "call"]
+__all__ = [
+    "Call",
+    "Failure",
+    "Provider",
+    "Raw",
+    "Reply",
+    "Request",
+    "Search",
+    "Step",
+    "call",
+    "search",
+]

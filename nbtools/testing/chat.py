@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import media
+from . import media, searching
 from .checks import (
     Pairs,
     check_arguments,
@@ -93,6 +93,9 @@ def _check_tools(body: Json) -> None:
     # Unlike the other protocols, this one refuses an empty list of tools.
     if body.get("tools") is not None:
         for where, tool in objects(body["tools"], "tools"):
+            if tool.get("type") == "openrouter:web_search":
+                names.append(searching.NAME)
+                continue
             function = _function(tool, where)
             names.append(check_name(function, _NAME_LENGTH, f"{where}.function"))
     if len(names) > _MOST_TOOLS:
@@ -117,6 +120,10 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
     natural_stop = "tool_calls" if reply.calls else "stop"
     stop = _STOPS.get(reply.stop, natural_stop)
     usage = count_tokens(reply, request)
+    searches = {}
+    if reply.searches:
+        billed = searching.billed(list(reply.searches))
+        searches["server_tool_use_details"] = {"web_search_requests": billed}
     return {
         "id": ledger.new_id("chatcmpl-"),
         "object": "chat.completion",
@@ -128,6 +135,7 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
             "completion_tokens": usage.output,
             "total_tokens": usage.input + usage.output,
             "prompt_tokens_details": {"cached_tokens": usage.cached},
+            **searches,
         },
     }
 
@@ -136,6 +144,8 @@ def _message(reply: Reply, ledger: Ledger) -> Json:
     message: Json = {"role": "assistant", "content": reply.text, "refusal": None}
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
+    if reply.searches:
+        message["annotations"] = searching.chat_annotations(reply)
     if reply.calls:
         message["content"] = reply.text or None
         message["tool_calls"] = [_tool_call(call, ledger) for call in reply.calls]
@@ -157,6 +167,8 @@ def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
     opening = None if message["content"] is None else ""
     yield _delta(whole, role="assistant", content=opening)
     yield from deltas(_delta(whole, reasoning_content=PIECE), reply.reasoning, reply.chunk)
+    for annotation in message.get("annotations", ()):
+        yield _delta(whole, content="", annotations=[annotation])
     yield from deltas(_delta(whole, content=PIECE), reply.text, reply.chunk)
     for index, call in enumerate(message.get("tool_calls", ())):
         yield from _call_events(whole, call, index, reply.chunk)

@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .steps import Search
 from .wire import Json
 
 
@@ -39,6 +40,8 @@ class Ledger:
         pauses: For Messages, what identifies the last block of each paused reply.
         reasoning: For Responses, each reasoning item by its id.
         leaders: For Responses, the id of the reasoning that led an item, by that item's id.
+        searches: Each web search by its id.
+        sealed: For Messages, each search result and citation by its encrypted field.
     """
 
     bind_thinking: bool
@@ -46,6 +49,8 @@ class Ledger:
     pauses: set[str] = field(default_factory=set)
     reasoning: dict[str, Json] = field(default_factory=dict)
     leaders: dict[str, str] = field(default_factory=dict)
+    searches: dict[str, Search] = field(default_factory=dict)
+    sealed: dict[str, Json] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._salt = os.urandom(8).hex()

@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import media, thinking
+from . import media, searching, thinking
 from .checks import Pairs, check_name, check_offer, objects, one_of, refuse, required
 from .ledger import Ledger
 from .request import Request
 from .steps import Call, Failure, Reply
-from .wire import PIECE, Json, as_object, count_tokens, deltas, event
+from .wire import PIECE, Json, as_object, count_tokens, deltas, dumps, event
 
 _NAME_LENGTH = 128
 # The kinds of block that each role may send.
 _BLOCKS = {
     "user": ["text", "image", "document", "tool_result"],
-    "assistant": ["text", "thinking", "tool_use"],
+    "assistant": ["text", "thinking", "tool_use", searching.USE, searching.RESULT],
 }
 _PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _STOPS: dict[str | None, str] = {
@@ -28,11 +28,13 @@ _EMPTY: dict[str, Json] = {
     "thinking": {"thinking": "", "signature": ""},
     "text": {"text": ""},
     "tool_use": {"input": {}},
+    searching.USE: {"input": {}},
 }
 _DELTAS = {
     "thinking": {"type": "thinking_delta", "thinking": PIECE},
     "text": {"type": "text_delta", "text": PIECE},
     "tool_use": {"type": "input_json_delta", "partial_json": PIECE},
+    searching.USE: {"type": "input_json_delta", "partial_json": PIECE},
 }
 _ERRORS = {
     401: "authentication_error",
@@ -57,6 +59,7 @@ def check(request: Request, ledger: Ledger) -> None:
         _blocks(body["system"], ["text"], "system")
     _check_tools(body)
     _check_history(body.get("messages"), ledger)
+    searching.check_blocks(body["messages"], ledger)
     media.check("messages", body["messages"])
     if ledger.bind_thinking:
         thinking.check_binding(request, ledger)
@@ -110,7 +113,8 @@ def _check_blocks(blocks: list[tuple[str, Json]], pairs: Pairs, ledger: Ledger) 
 
 def _mark(block: Json) -> str:
     """What identifies an assistant's block when it comes back."""
-    return str(block.get("text") or block.get("signature") or block.get("id"))
+    id = block.get("id") or block.get("tool_use_id")
+    return str(block.get("text") or block.get("signature") or id)
 
 
 def _blocks(content: Any, kinds: list[str], where: str) -> list[tuple[str, Json]]:
@@ -142,6 +146,9 @@ def _check_tools(body: Json) -> None:
     if body.get("tools"):
         for where, tool in objects(body["tools"], "tools"):
             names.append(check_name(tool, _NAME_LENGTH, where))
+            if tool.get("type") == "web_search_20250305":
+                one_of(tool["name"], [searching.NAME], f"{where}.name")
+                continue
             schema = required(tool, "input_schema", dict, where)
             _check_schema(schema, f"{where}.input_schema")
     check_offer(body, names, _check_choice(body))
@@ -175,6 +182,9 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
         ledger.pauses.add(_mark(content[-1]))
     natural_stop = "tool_use" if reply.calls else "end_turn"
     usage = count_tokens(reply, request)
+    results = [block["content"] for block in content if block["type"] == searching.RESULT]
+    searches = sum(isinstance(result, list) for result in results)
+    server_tool_use = {"web_search_requests": searches, "web_fetch_requests": 0}
     return {
         "id": ledger.new_id("msg_"),
         "type": "message",
@@ -189,16 +199,17 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
             "cache_creation_input_tokens": 0,
             "cache_read_input_tokens": usage.cached,
             "output_tokens": usage.output,
+            "server_tool_use": server_tool_use if results else None,
         },
     }
 
 
 def _content(reply: Reply, request: Request, ledger: Ledger) -> list[Json]:
-    content = []
+    content = searching.late_results(request, ledger)
     if reply.reasoning:
         content.append(thinking.sign(reply.reasoning, request, ledger))
-    if reply.text:
-        content.append({"type": "text", "text": reply.text})
+    content += searching.blocks(reply, ledger)
+    content += searching.text_blocks(reply, ledger)
     for call in reply.calls:
         content.append(_tool_use(call, ledger))
     return content
@@ -223,10 +234,10 @@ def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
     for index, block in enumerate(whole["content"]):
         if block["type"] == "tool_use":
             text = next(calls).arguments
-        elif block["type"] == "thinking":
-            text = reply.reasoning
+        elif block["type"] == searching.USE:
+            text = dumps(block["input"])
         else:
-            text = reply.text
+            text = block.get("thinking") or block.get("text", "")
         yield from _block_events(block, index, text, reply.chunk)
     if reply.cut or reply.stall:
         return
@@ -239,9 +250,17 @@ def stream(whole: Json, reply: Reply, request: Request) -> Iterator[str]:
 def _block_events(block: Json, index: int, text: str, size: int) -> Iterator[str]:
     """A block starts empty, gets `text` in pieces and then any signature, and stops."""
     kind = block["type"]
-    yield event("content_block_start", index=index, content_block=block | _EMPTY[kind])
-    template = event("content_block_delta", index=index, delta=_DELTAS[kind])
-    yield from deltas(template, text, size)
+    start = block | _EMPTY.get(kind, {})
+    if "citations" in block:
+        start["citations"] = []
+    yield event("content_block_start", index=index, content_block=start)
+    for citation in block.get("citations", ()):
+        cited = {"type": "citations_delta", "citation": citation}
+        yield event("content_block_delta", index=index, delta=cited)
+    # A search's result comes whole.
+    if kind in _DELTAS:
+        template = event("content_block_delta", index=index, delta=_DELTAS[kind])
+        yield from deltas(template, text, size)
     if "signature" in block:
         delta = {"type": "signature_delta", "signature": block["signature"]}
         yield event("content_block_delta", index=index, delta=delta)

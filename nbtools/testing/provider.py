@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NoReturn, Self
 
-from . import chat, messages, responses
+from . import chat, messages, responses, searching
 from .checks import Refusal, parse, required
 from .connection import Delivery, HttpRequest, HttpResponse
 from .ledger import Ledger
@@ -168,6 +168,8 @@ class Provider:
 
     def _render_reply(self, reply: Reply, request: Request) -> HttpResponse:
         protocol = _PROTOCOLS[request.protocol]
+        if self._strict:
+            searching.check_script(reply, request)
         whole = protocol.answer(reply, request, self._ledger)
         delivery = Delivery(delay=reply.delay, pace=reply.pace, cut=reply.cut, stall=reply.stall)
         if request.body.get("stream"):

@@ -66,7 +66,7 @@ class Request:
         """The names of the tools on offer."""
         offered = self.body.get("tools") or ()
         # Chat Completions nests a name under "function", and the other protocols do not.
-        return [tool.get("function", tool).get("name") for tool in offered]
+        return [tool.get("function", tool).get("name") or _hosted_name(tool) for tool in offered]
 
     @property
     def choice(self) -> str:
@@ -89,6 +89,11 @@ class Request:
             return
         for item in reversed(history):
             yield from _entries(item)
+
+
+def _hosted_name(tool: dict[str, Any]) -> str:
+    """A tool that the provider runs may have only a type."""
+    return str(tool.get("type")).removeprefix("openrouter:")
 
 
 def _entries(item: dict[str, Any]) -> Iterator[_Entry]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import media
+from . import media, searching
 from .checks import (
     Pairs,
     check_arguments,
@@ -27,7 +27,7 @@ from .wire import PIECE, Json, count_tokens, deltas, event, openai_error
 
 _NAME_LENGTH = 128
 _FEWEST_OUTPUT_TOKENS = 16
-_ITEMS = ["message", "reasoning", "function_call", "function_call_output"]
+_ITEMS = ["message", "reasoning", "function_call", "function_call_output", "web_search_call"]
 _INPUT = ["input_text", "input_image", "input_file"]
 # The kinds of content that each role may send.
 _PARTS = {
@@ -70,6 +70,8 @@ def _check_history(history: Any, ledger: Ledger) -> None:
                 pairs.call(item, "call_id", where)
                 check_name(item, _NAME_LENGTH, where)
                 check_arguments(item, where)
+            case "web_search_call":
+                searching.check_item(item, where, ledger)
             case "function_call_output":
                 pairs.result(item, "call_id", where)
                 _check_content(item.get("output"), _INPUT, f"{where}.output")
@@ -129,8 +131,8 @@ def _check_tools(body: Json) -> None:
     names = []
     if body.get("tools"):
         for where, tool in objects(body["tools"], "tools"):
-            one_of(tool.get("type"), ["function"], f"{where}.type")
-            names.append(check_name(tool, _NAME_LENGTH, where))
+            kind = one_of(tool.get("type"), ["function", searching.NAME], f"{where}.type")
+            names.append(check_name(tool, _NAME_LENGTH, where) if kind == "function" else kind)
     check_offer(body, names, _check_choice(body.get("tool_choice")))
 
 
@@ -162,7 +164,7 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
         "status": status,
         "error": None,
         "incomplete_details": incomplete_details,
-        "output": _output(reply, status, ledger),
+        "output": _output(reply, request, status, ledger),
         "parallel_tool_calls": request.body.get("parallel_tool_calls", True),
         "tool_choice": request.body.get("tool_choice", "auto"),
         "tools": request.body.get("tools", []),
@@ -176,16 +178,17 @@ def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
     }
 
 
-def _output(reply: Reply, status: str, ledger: Ledger) -> list[Json]:
-    """The response's items: any reasoning, then any text, then the calls."""
+def _output(reply: Reply, request: Request, status: str, ledger: Ledger) -> list[Json]:
+    """The response's items: any reasoning, then any searches and text, then the calls."""
     items = []
     if reply.text:
-        items.append(_message_item(reply.text, ledger))
+        items.append(_message_item(reply, ledger))
     for call in reply.calls:
         items.append(_call_item(call, ledger))
     if items:
         # If the model was stopped early, it was stopped in its last item.
         items[-1]["status"] = status
+    items[:0] = searching.items(reply, request, ledger)
     if not reply.reasoning:
         return items
 
@@ -205,12 +208,13 @@ def _reasoning_item(text: str, ledger: Ledger) -> Json:
     }
 
 
-def _message_item(text: str, ledger: Ledger) -> Json:
+def _message_item(reply: Reply, ledger: Ledger) -> Json:
+    annotations = searching.annotations(reply)
     return {
         "type": "message",
         "id": ledger.new_id("msg_"),
         "role": "assistant",
-        "content": [{"type": "output_text", "text": text, "annotations": []}],
+        "content": [{"type": "output_text", "text": reply.text, "annotations": annotations}],
         "status": "completed",
     }
 
@@ -242,7 +246,8 @@ def _events(whole: Json, reply: Reply) -> Iterator[str]:
         yield event("response.output_item.added", output_index=index, item=item | _EMPTY[kind])
         place = {"item_id": item["id"], "output_index": index}
         yield from _ITEM_EVENTS[kind](item, place, reply.chunk)
-        yield event("response.output_item.done", output_index=index, item=item)
+        if item.get("status") != "searching":
+            yield event("response.output_item.done", output_index=index, item=item)
     if reply.cut or reply.stall:
         return
     yield event(f"response.{whole['status']}", response=whole)
@@ -268,6 +273,13 @@ def _message_events(item: Json, place: Json, size: int) -> Iterator[str]:
     yield event("response.content_part.done", **place, part=part)
 
 
+def _search_events(item: Json, place: Json, size: int) -> Iterator[str]:
+    yield event("response.web_search_call.in_progress", **place)
+    yield event("response.web_search_call.searching", **place)
+    if item["status"] == "completed":
+        yield event("response.web_search_call.completed", **place)
+
+
 def _call_events(item: Json, place: Json, size: int) -> Iterator[str]:
     template = event("response.function_call_arguments.delta", **place, delta=PIECE)
     yield from deltas(template, item["arguments"], size)
@@ -280,11 +292,13 @@ _EMPTY: dict[str, Json] = {
     "reasoning": {"summary": [], "encrypted_content": None},
     "message": {"content": [], "status": "in_progress"},
     "function_call": {"arguments": "", "status": "in_progress"},
+    "web_search_call": {"action": {"type": "search"}, "status": "in_progress"},
 }
 _ITEM_EVENTS = {
     "reasoning": _reasoning_events,
     "message": _message_events,
     "function_call": _call_events,
+    "web_search_call": _search_events,
 }
 
 

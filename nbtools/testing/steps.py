@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, cast
 
 from .request import Request
 
@@ -35,6 +35,29 @@ def call(name: str, arguments: Mapping[str, Any] | str | None = None, /, **keywo
 
 
 @dataclass(frozen=True)
+class Search:
+    """A web search for the provider to run within its reply."""
+
+    query: str
+    sources: Mapping[str, str]
+    error: str = ""
+    pending: bool = False
+
+
+def search(
+    query: str, sources: Mapping[str, str] | None = None, *, error: str = "", pending: bool = False
+) -> Search:
+    """Have the provider search the web. Nothing is fetched.
+
+        Provider([search("Oslo weather", {"https://example.com/oslo": "Forecast"}), "It is cold."])
+
+    `sources` gives each page's title by its URL, and `error` is a code such as "unavailable". A
+    `pending` search gets no result in this reply. On Messages, its result opens the next.
+    """
+    return Search(query, dict(sources or {}), error, pending)
+
+
+@dataclass(frozen=True)
 class Reply:
     """One reply from the model, and the way in which it is delivered.
 
@@ -48,6 +71,8 @@ class Reply:
         pace: Seconds between streamed events.
         cut: Close the connection after the content, before any stop reason.
         stall: Go silent after the content, until the client leaves.
+        searches: The web searches that come before the text.
+        cites: Stretches of the text that do not overlap, each with the URL that it cites.
     """
 
     text: str = ""
@@ -60,6 +85,8 @@ class Reply:
     pace: float = 0.0
     cut: bool = False
     stall: bool = False
+    searches: Sequence[Search] = ()
+    cites: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.stop not in (None, "length", "refusal", "pause"):
@@ -68,6 +95,9 @@ class Reply:
             raise ValueError(f"chunk must be at least 1, not {self.chunk}.")
         if not _are_calls(self.calls):
             raise TypeError(f"calls must be a list of call(...), not {self.calls!r}.")
+        for words in self.cites:
+            if words not in self.text:
+                raise ValueError(f"cites has {words!r}, which is not in the text.")
 
 
 def _are_calls(calls: object) -> bool:
@@ -104,7 +134,8 @@ class Raw:
     chunk: int | None = None
 
 
-Step: TypeAlias = "str | Call | Sequence[Call] | Reply | Failure | Raw | Callable[[Request], Step]"
+Part: TypeAlias = str | Call | Search
+Step: TypeAlias = "Part | Sequence[Part] | Reply | Failure | Raw | Callable[[Request], Step]"
 
 
 def resolve(step: Step, request: Request) -> Reply | Failure | Raw:
@@ -118,6 +149,14 @@ def resolve(step: Step, request: Request) -> Reply | Failure | Raw:
             return Reply(step)
         case Call():
             return Reply(calls=[step])
+        case Search():
+            return Reply(searches=[step])
+        case list() | tuple() if any(isinstance(part, Search) for part in step):
+            return Reply(
+                "".join(part for part in step if isinstance(part, str)),
+                [part for part in step if not isinstance(part, str | Search)],
+                searches=[part for part in step if isinstance(part, Search)],
+            )
         case list() | tuple():
-            return Reply(calls=step)
+            return Reply(calls=cast(Sequence[Call], step))
     raise TypeError(f"{step!r} is not a step; use a str, call(...), Reply, Failure or Raw.")

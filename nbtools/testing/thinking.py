@@ -108,6 +108,7 @@ def _plain(content: Any) -> list[Json]:
 def _plain_block(block: Json) -> Json:
     plain = {**block}
     plain.pop("cache_control", None)
-    if "content" in plain:
+    # The content of a failed search is one object, which has no markers.
+    if "content" in plain and not isinstance(plain["content"], dict):
         plain["content"] = _plain(plain["content"])
     return plain

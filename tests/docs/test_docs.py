@@ -8,7 +8,7 @@ import pytest
 from kernels import Kernel
 
 from nbtools.models.providers import PROVIDERS
-from nbtools.testing import Provider, call
+from nbtools.testing import Provider, Reply, call, search
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,6 +32,11 @@ def stand_in(request):
     """Calls the first tool that is offered, then answers."""
     if request.results or not request.tools:
         return "A scripted answer."
+    if request.tools[0] == "web_search":
+        found = search("scripted", {"https://example.com/": "A page"})
+        return Reply(
+            "A scripted answer.", searches=[found], cites={"answer": "https://example.com/"}
+        )
     offered = request.body["tools"][0]
     offered = offered.get("function", offered)
     required = (offered.get("parameters") or offered["input_schema"]).get("required", ())

@@ -19,9 +19,9 @@ import psutil
 import pytest
 
 from nbtools import Chat, ConfigError, ToolError, keys
-from nbtools.mcp import content, listing, target
+from nbtools.mcp import content, listing, target, transports
 from nbtools.notebook import mcp_command
-from nbtools.testing import Provider, call
+from nbtools.testing import Provider, Reply, call
 
 SERVER = str(Path(__file__).parents[1] / "fixtures" / "mcp_server.py")
 RAW = str(Path(__file__).parents[1] / "fixtures" / "mcp_raw.py")
@@ -60,8 +60,8 @@ def gone(pid):
 
 
 @contextlib.contextmanager
-def serving():
-    with subprocess.Popen([sys.executable, SERVER, "--http"], stdout=subprocess.PIPE) as process:
+def serving(way="--http"):
+    with subprocess.Popen([sys.executable, SERVER, way], stdout=subprocess.PIPE) as process:
         try:
             yield f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
         finally:
@@ -97,9 +97,16 @@ def url():
         yield address
 
 
-@pytest.fixture(scope="module", params=["stdio", "http"])
-def demo(request, url):
-    with Chat().tools.mcp(url if request.param == "http" else [sys.executable, SERVER]) as server:
+@pytest.fixture(scope="module")
+def sse_url():
+    with serving("--sse") as address:
+        yield address
+
+
+@pytest.fixture(scope="module", params=["stdio", "http", "sse"])
+def demo(request, url, sse_url):
+    where = {"stdio": [sys.executable, SERVER], "http": url, "sse": sse_url}
+    with Chat().tools.mcp(where[request.param]) as server:
         yield server
 
 
@@ -194,6 +201,11 @@ def test_pages_are_joined_and_bad_schemas_left_out(box, capfd):
     assert len(server.notes) == 3 and "typo" in repr(server)
     assert value(box, box["a.b"].definition.name, word="北京")["tool"] == "a.b"
     assert capfd.readouterr().err == ""
+
+
+def test_an_empty_cursor_is_followed_once(box):
+    server = box.mcp(raw("blank"))
+    assert (box.names(), server.notes) == (["first", "second"], [])
 
 
 def test_lists_that_never_end(box, monkeypatch):
@@ -364,8 +376,34 @@ def test_a_refusal_gives_its_status_and_hides_the_url(box):
     assert "private" not in str(caught.value) and "tiny" not in str(caught.value)
 
 
-def test_an_http_server_that_dies_mid_call(box):
-    with serving() as address:
+def test_sse_gets_the_headers_and_hides_them(box, sse_url):
+    box.mcp(sse_url, headers={"Authorization": f"Bearer {SECRET}"})
+    (made,) = run(box, call("header", name="authorization"))
+    assert (made.content, made.value) == (f"got Bearer {keys.HIDDEN}", f"got Bearer {SECRET}")
+
+
+def test_a_refused_post_fails_only_its_call_over_sse(box, sse_url):
+    box.mcp(sse_url)
+    (refused,) = run(box, Reply(calls=[call("header", name="x" * 5_000_000)], chunk=1_000_000))
+    assert refused.status == "error" and "HTTP 413" in refused.content
+    assert value(box, "header", name="x-none") == "got None"
+
+
+def test_an_event_past_the_limit_ends_an_sse_session(box, sse_url, monkeypatch):
+    monkeypatch.setattr(transports, "_EVENT_BYTES", 100)
+    with pytest.raises(ConfigError, match="could not be added"):
+        box.mcp(sse_url)
+
+
+def test_a_url_of_neither_transport_gives_the_first_refusal(box):
+    with answering(405) as (address, _), pytest.raises(ConfigError, match="HTTP 405") as caught:
+        box.mcp(f"{address}/private")
+    assert "private" not in str(caught.value)
+
+
+@pytest.mark.parametrize("way", ["--http", "--sse"])
+def test_an_http_server_that_dies_mid_call(box, way):
+    with serving(way) as address:
         box.mcp(address)
         (died,) = run(box, call("die"))
     assert died.status == "error" and "server is gone" in died.content

@@ -1,8 +1,8 @@
 """Whatever happens in a chat, each request holds the history's invariants.
 
 A generated chat is played against strict servers, which sign their reasoning and bind it to the
-request. Between turns the server, the protocol, the quirks and the system prompt may change, and
-earlier turns may be dropped.
+request. Between turns the server, the protocol, the quirks, the tools and the system prompt may
+change, and earlier turns may be dropped.
 """
 
 import base64
@@ -15,16 +15,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_files import image, pdf
 from strict_server import StrictServer
-from wires import whole
 
 from nbtools.protocols import PROTOCOLS
 from nbtools.protocols.attachments import held_in
 from nbtools.protocols.base import Quirk
 from nbtools.protocols.history import Target, Transcript
 from nbtools.record import Call, Definition, Document, Image, Reasoning, Round, Setup, Text, Turn
-from nbtools.testing import Reply, call
+from nbtools.testing import Reply, call, search
 
-TOOLS = (Definition("echo", "", {"type": "object"}),)
+TOOLS = (Definition("echo", "", {"type": "object"}), Definition("web_search", "", {}, True))
+PAGE = {"https://a.test/": "A"}
+SEARCHES = [search("q", PAGE), search("q", error="unavailable"), search("q", PAGE, pending=True)]
 PLAN = re.compile(rb"plan of (\w+ \w+)")
 IMAGE = Image("image/png", base64.b64encode(image()).decode())
 PDF = Document("a.pdf", "application/pdf", base64.b64encode(pdf("Words")).decode())
@@ -53,6 +54,7 @@ rounds = st.fixed_dictionaries(
         "text": one_of("Hi.", "", "\n"),
         "reasons": st.booleans(),
         "calls": st.lists(calls, max_size=3),
+        "searches": st.lists(one_of(*SEARCHES), max_size=2),
         "stop": one_of(None, None, None, None, "length", "refusal", "pause", "failed"),
     }
 )
@@ -62,6 +64,7 @@ places = st.fixed_dictionaries(
         "protocol": one_of(*PROTOCOLS),
         "quirks": st.frozensets(one_of(*get_args(Quirk)), max_size=4),
         "system": one_of("", "S"),
+        "tools": one_of(TOOLS, TOOLS, TOOLS[:1]),
     }
 )
 turns = st.fixed_dictionaries(
@@ -87,7 +90,7 @@ def entries(request):
             yield "result", message["call_id"], message["output"]
         elif message.get("role") == "tool":
             yield "result", message["tool_call_id"], content
-        elif kind != "reasoning":
+        elif kind not in ("reasoning", "web_search_call"):
             blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
             for block in blocks:
                 if block["type"] == "tool_use":
@@ -111,7 +114,7 @@ def check_invariants(raw, target, chat):
     """What the strict server does not check by itself."""
     history = list(entries(json.loads(raw)))
     kept = [round for turn in chat for round in turn.rounds if round.kept]
-    made = [call for round in kept if round.stop != "truncated" for call in round.calls]
+    made = [call for round in kept if round.stop != "truncated" for call in round.own_calls]
     ids = [id for role, id, _ in history if role == "call"]
     assert len(set(ids)) == len(made)
     assert [id for role, id, text in history if role == "result" and text] == ids
@@ -159,19 +162,23 @@ def check_attachments(raw, target, asked, made):
     assert len(list(held_in(asked))) == sum(sent.values()) + in_words[IMAGE] + in_words[PDF]
 
 
-def scripted(script, origin):
+def scripted(script, target):
+    origin = target.origin
+    searches = script["searches"] if target.tools == TOOLS else []
     return Reply(
         script["text"],
         [call("echo", wanted["arguments"]) for wanted in script["calls"]],
         reasoning=f"plan of {origin}" if script["reasons"] else "",
         stop=None if script["stop"] == "failed" else script["stop"],
+        searches=searches,
+        cites={"Hi.": "https://a.test/"} if searches and script["text"] == "Hi." else {},
     )
 
 
 def with_results(parts, script):
     outcomes = iter(script["calls"])
     for part in parts:
-        if isinstance(part, Call):
+        if isinstance(part, Call) and not part.by_provider:
             outcome = next(outcomes)
             id = part.id if outcome["id"] is None else outcome["id"]
             fields = {
@@ -207,13 +214,16 @@ def play(script, server, transcript, chat):
     head = target.protocol.head("m", setup, "auto", False, target.quirks, {})
     raw = head + b",".join(filter(None, [*transcript.parts, tail])) + b"]}"
     check_invariants(raw, target, chat)
-    body = server.answer(target.protocol.name, raw, scripted(script, target.origin))
+    body = server.answer(target.protocol.name, raw, scripted(script, target))
     if script["stop"] == "failed":
         partial = [Reasoning("half a plan"), Text(script["text"].replace("Hi.", "Half Hi."))]
         rounds[-1] = replace(rounds[-1], parts=partial, origin=target.origin)
         return
 
-    reply = whole(target.protocol.name, body)
+    draft = target.protocol.draft({tool.name for tool in target.tools})
+    draft.resume(rounds[-2].native if len(rounds) > 1 else None)
+    draft.feed_body(json.dumps(body))
+    reply = draft.finish()
     rounds[-1] = replace(
         rounds[-1],
         parts=list(with_results(reply.parts, script)),
@@ -226,7 +236,7 @@ def play(script, server, transcript, chat):
 
 def goes_on(round):
     """Whether the loop could send another request after this round."""
-    return round.stop == "pause" or (round.stop == "end" and round.calls)
+    return round.stop == "pause" or (round.stop == "end" and round.own_calls)
 
 
 @settings(max_examples=300, derandomize=True, database=None, deadline=None)
@@ -246,7 +256,12 @@ def test_any_chat_gives_requests_that_hold_the_invariants(places, scripts):
         oldest = list(held_in(chat))[: script["leave_out"]]
         left_out = frozenset(held.place for held in oldest)
         target = Target(
-            PROTOCOLS[place["protocol"]], origin, place["quirks"], place["system"], TOOLS, left_out
+            PROTOCOLS[place["protocol"]],
+            origin,
+            place["quirks"],
+            place["system"],
+            place["tools"],
+            left_out,
         )
         if transcript is None or transcript.target != target or not transcript.leads_to(chat):
             transcript = Transcript(target)
