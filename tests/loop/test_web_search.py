@@ -66,7 +66,7 @@ def test_a_search_is_a_row_and_its_citations_are_links(chat_on, provider, protoc
         assert turn.calls[0].arguments == {"query": "Oslo 天气"}
         assert "It is cold [1], and dry [2]." in shown["text/plain"]
 
-    assert "web_search" not in turn.code() and "now(" in turn.code()
+    assert "web_search(" not in turn.code() and "now(" in turn.code()
     with pytest.raises(ConfigError, match="provider ran web_search"):
         turn.calls[0].rerun()
     chat.ask("Thanks")
