@@ -98,7 +98,7 @@ class TurnRun:
         while True:
             caller.token.check()
             recorder.round_started(policy.choice, policy.instruction)
-            reply = text_answers.as_call(plan.model.reply(context), plan.setup, policy.choice)
+            reply = text_answers.as_call(plan.model.reply(context), plan.setup, recorder.round)
             reply = runner.identify(reply)
             recorder.reply_received(reply)
 

@@ -1,31 +1,32 @@
-"""Take structured output that a model wrote as text, where its server ignores a forced choice."""
+"""Take structured output that a model wrote as text, in schema mode or against a forced choice."""
 
 import dataclasses
 import re
 
 from pydantic_core import from_json
 
-from nbtools.record import Call, Definition, Reply, Setup, Text
+from nbtools.record import Call, Definition, Reply, Round, Setup, Text
 
 _FENCED = re.compile(r"```(?:json)?[^\S\n]*\n?(.*?)```", re.DOTALL | re.IGNORECASE)
 _NOTE = "The model wrote its structured answer as text, which was read as a call."
 
 
-def as_call(reply: Reply, setup: Setup, choice: str) -> Reply:
+def as_call(reply: Reply, setup: Setup, round: Round) -> Reply:
     """The reply with a call to the answer tool, if it has no call and its text is that answer.
 
     From there on the answer is validated, repaired and saved like any other.
     """
-    expected = setup.answer_tool and choice in ("required", setup.answer_tool)
+    expected = setup.answer_tool and round.choice in ("required", setup.answer_tool)
     if not expected or reply.stop != "end" or any(isinstance(part, Call) for part in reply.parts):
         return reply
     text = "".join(part.text for part in reply.parts if isinstance(part, Text))
-    tool = next(tool for tool in setup.tools if tool.name == setup.answer_tool)
+    tool = setup.answer
     written = _arguments(text.strip(), tool) or _arguments(_only_block(text), tool)
     if not written:
         return reply
     call = Call(tool.name, written_name=tool.name, written=written)
-    return dataclasses.replace(reply, parts=[*reply.parts, call], notes=[*reply.notes, _NOTE])
+    notes = reply.notes if round.schema_mode else [*reply.notes, _NOTE]
+    return dataclasses.replace(reply, parts=[*reply.parts, call], notes=notes)
 
 
 def _only_block(text: str) -> str:

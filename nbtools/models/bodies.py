@@ -41,7 +41,7 @@ class BodyWriter:
         self._stream = bool(context.settings.stream)
         self._extra_body = dict(context.settings.extra_body or {})
         self.secrets = list(redaction.secrets_in(self._extra_body))
-        self._heads: dict[tuple[str, Quirks], Head] = {}
+        self._heads: dict[tuple[str, Quirks, bool], Head] = {}
         self._last_head: Head = earlier._last_head if earlier else Head()
         self._transcript: Transcript | None = earlier._transcript if earlier else None
         self._hidden_keys: tuple[str, ...] | None = earlier._hidden_keys if earlier else None
@@ -67,6 +67,7 @@ class BodyWriter:
         spoiled: Container[Round],
         left_out: frozenset[Place],
         call_opening: str = "",
+        schema_mode: bool = False,
     ) -> Written:
         """The body for the latest round. The reasoning of `spoiled` rounds is left out."""
         round = self._turns[-1].rounds[-1]
@@ -81,7 +82,7 @@ class BodyWriter:
             # from a reply that is already begun, so this begins the call.
             (begun,) = self._endpoint.protocol.assistant(call_opening, [], None, quirks)
             tail += b"," + jsontext.write(begun)
-        head = self._head(choice, quirks)
+        head = self._head(choice, quirks, schema_mode)
         history = transcript.parts
         return Written(
             Body(head.sent, history, len(history), tail).joined(),
@@ -108,20 +109,21 @@ class BodyWriter:
         self._hidden_keys = known
         return Transcript(target, spoiled, old.parts if old else ())
 
-    def _head(self, choice: str, quirks: Quirks) -> Head:
-        if (choice, quirks) not in self._heads:
-            head = self._new_head(choice, quirks)
+    def _head(self, choice: str, quirks: Quirks, schema_mode: bool) -> Head:
+        key = (choice, quirks, schema_mode)
+        if key not in self._heads:
+            head = self._new_head(*key)
             # Turns that send the same head share one copy of it.
             if head != self._last_head:
                 self._last_head = head
-            self._heads[choice, quirks] = self._last_head
-        return self._heads[choice, quirks]
+            self._heads[key] = self._last_head
+        return self._heads[key]
 
-    def _new_head(self, choice: str, quirks: Quirks) -> Head:
+    def _new_head(self, choice: str, quirks: Quirks, schema_mode: bool) -> Head:
         endpoint = self._endpoint
         fields = (endpoint.model, self._turns[-1].setup, choice, self._stream, quirks)
-        sent = shown = endpoint.protocol.head(*fields, self._extra_body)
+        sent = shown = endpoint.protocol.head(*fields, self._extra_body, schema_mode)
         if self._extra_body:
             hidden = redaction.extra_body(self._extra_body, self.secrets)
-            shown = endpoint.protocol.head(*fields, hidden)
+            shown = endpoint.protocol.head(*fields, hidden, schema_mode)
         return Head(sent, keys.hide_bytes(shown))

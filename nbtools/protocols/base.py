@@ -21,7 +21,7 @@ Quirk = Literal[
     "no_cache_control",  # It refuses to be asked to cache the prompt.
     "no_thinking_option",  # It refuses to be asked to show the reasoning.
     "no_reasoning_back",  # It refuses the vendor fields that it wrote itself.
-    "needs_reasoning",  # It refuses a message with calls and no reasoning_content.
+    "needs_reasoning",  # It refuses an assistant message with no reasoning_content.
     "null_content",  # It refuses empty text beside calls, and wants null.
     "effort_none",  # It takes tools only with reasoning off.
     "no_images",  # It refuses images, so it gets a note in their place.
@@ -32,10 +32,30 @@ Quirk = Literal[
     "no_user_after_tool",  # It refuses a user message straight after a result.
     "no_additional_properties",  # It refuses that keyword in a tool's schema.
     "no_keep_alive",  # Each request needs a new connection.
+    "no_schema_mode",  # It refuses to be given the schema of the answer's text.
+    "schema_mode_blocks_calls",  # A model that is held to a schema cannot call a tool.
+    "output_cap_8k",  # It refuses the usual output cap of Messages.
+    "output_cap_4k",  # It refuses the lower one too.
+    "cache_on_request",  # On Chat Completions, it caches only what has cache_control.
+    "needs_signature",  # It refuses a reply's first call unless that has a thought signature.
+    "reasoning_in_tags",  # It takes reasoning back only as text between <think> tags.
+    "encrypts_on_request",  # It returns encrypted reasoning only if `include` asks for it.
+    "thinking_budget",  # It takes a number of tokens in place of an effort.
+    "thinking_switch",  # It has no levels of effort, only thinking.type.
+    "off_by_thinking_type",  # It has levels, but thinking.type turns thinking off.
+    "off_by_reasoning_enabled",  # It has levels, but reasoning.enabled turns thinking off.
+    "efforts_low_high_max",  # This and the next four name the only levels that it takes.
+    "efforts_low_to_high",
+    "efforts_none_to_high",
+    "efforts_minimal_to_high",
+    "efforts_none_or_high",
 ]
 """A way in which a server departs from its protocol."""
 
 Quirks = frozenset[Quirk]
+
+# The lists to which `extra_body` adds. To replace them would take the user's tools away.
+_EXTENDED = ("tools", "include")
 
 
 @dataclass(slots=True)
@@ -84,6 +104,10 @@ class Protocol(ABC):
         """The request's fields besides model, stream, tools and history. None is not sent."""
 
     @abstractmethod
+    def schema_mode(self, answer: Definition) -> Json:
+        """The fields that ask for text in the answer's schema. May raise `InexpressibleError`."""
+
+    @abstractmethod
     def opening(self, system: str) -> list[Json]:
         """The messages that precede the first question."""
 
@@ -104,12 +128,20 @@ class Protocol(ABC):
         """A reader for one reply. `offered` holds the names of the request's tools."""
 
     def head(
-        self, model: str, setup: Setup, choice: str, stream: bool, quirks: Quirks, extra_body: Json
+        self,
+        model: str,
+        setup: Setup,
+        choice: str,
+        stream: bool,
+        quirks: Quirks,
+        extra_body: Json,
+        schema_mode: bool = False,
     ) -> bytes:
         """The body up to and including the opening bracket of the history.
 
-        A field in `extra_body` replaces ours, and None there removes it.
+        A field in `extra_body` replaces ours, and None there removes it. Its tools join ours.
         """
+        answer_fields = self.schema_mode(setup.answer) if schema_mode else {}
         if "no_named_choice" in quirks:
             setup, choice = choose_by_offer(setup, choice)
 
@@ -120,7 +152,14 @@ class Protocol(ABC):
         body["tools"] = [self.tool(tool) for tool in setup.tools] or None
         if "no_additional_properties" in quirks:
             body["tools"] = _without_additional_properties(body["tools"])
-        body |= extra_body
+        for name, value in extra_body.items():
+            if name in _EXTENDED and isinstance(value, list | tuple):
+                value = [*(body.get(name) or ()), *value] or None
+            body[name] = value
+        for name, fields in answer_fields.items():
+            # The schema shares its object with other settings, such as the effort.
+            others = body.get(name)
+            body[name] = others | fields if isinstance(others, dict) else fields
 
         sent = {name: value for name, value in body.items() if value is not None}
         unclosed = jsontext.write(sent).removesuffix(b"}")
@@ -145,6 +184,15 @@ def choose_by_offer(setup: Setup, choice: str) -> tuple[Setup, str]:
         # A model that still saw the tools would write its call as text.
         return replace(setup, tools=()), choice
     return setup, choice
+
+
+def choice_in_schema_mode(choice: str) -> str:
+    """What is sent for a forced choice when the answer is to come as text in its schema.
+
+    The answer's tool stays on offer. Repairs are its results, and caches and reasoning are bound to
+    the list of tools.
+    """
+    return "none" if names_tool(choice) else "auto"
 
 
 def name_and_description(tool: Definition) -> Json:

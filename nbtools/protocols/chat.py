@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Sequence
 
+from nbtools.protocols import efforts, strict
 from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.chat_draft import NATIVE_FIELDS, ChatDraft
 from nbtools.protocols.draft import Draft
 from nbtools.record import Definition, Image, Json, Setup
+
+# Google documents this value for calls that Gemini did not write itself.
+_STAND_IN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 class ChatCompletions(Protocol):
@@ -27,18 +31,27 @@ class ChatCompletions(Protocol):
         if stream and "no_stream_options" not in quirks:
             stream_options = {"include_usage": True}
 
-        effort = setup.effort
+        effort = efforts.for_chat(setup.effort, quirks)
         if setup.tools and "effort_none" in quirks:
-            effort = "none"
+            effort = {"reasoning_effort": "none"}
+
+        cache_control = None
+        if "cache_on_request" in quirks and "no_cache_control" not in quirks:
+            cache_control = {"type": "ephemeral"}
 
         cap = "max_completion_tokens" if "max_completion_tokens" in quirks else "max_tokens"
         return {
             "stream_options": stream_options,
             cap: setup.max_tokens,
             "temperature": setup.temperature,
-            "reasoning_effort": effort,
+            **effort,
+            "cache_control": cache_control,
             "tool_choice": _tool_choice(choice),
         }
+
+    def schema_mode(self, answer: Definition) -> Json:
+        fields = strict.openai_format(answer.name, answer.parameters)
+        return {"response_format": {"type": "json_schema", "json_schema": fields}}
 
     def opening(self, system: str) -> list[Json]:
         if not system:
@@ -64,12 +77,16 @@ class ChatCompletions(Protocol):
         self, text: str, uses: list[Use], native: list[Json] | None, quirks: Quirks
     ) -> list[Json]:
         message: Json = {"role": "assistant", "content": _assistant_content(text, quirks)}
-        if uses and "needs_reasoning" in quirks:
-            message["reasoning_content"] = ""
+        if "needs_reasoning" in quirks:
+            message["reasoning_content"] = " "  # Kimi counts empty text as missing.
         for fields in native or ():
             message |= {name: fields[name] for name in NATIVE_FIELDS if name in fields}
+        if "reasoning_in_tags" in quirks and "reasoning" in message:
+            message["content"] = f"<think>{message.pop('reasoning')}</think>{text}"
         if uses:
             message["tool_calls"] = [_tool_call(use) for use in uses]
+            if "needs_signature" in quirks and "no_reasoning_back" not in quirks:
+                message["tool_calls"][0].setdefault("extra_content", _STAND_IN_SIGNATURE)
         return [message]
 
     def draft(self, offered: Collection[str]) -> Draft:

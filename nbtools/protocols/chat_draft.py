@@ -62,6 +62,7 @@ class ChatDraft(Draft):
         super().__init__(offered)
         self._reasoning_field = ""
         """Which of `_REASONING_FIELDS` this server uses."""
+        self._thinks_in_content = False
         self._details: list[_Detail] = []
         self._extra_content: object = None
         self._refused = False
@@ -147,6 +148,7 @@ class ChatDraft(Draft):
         if part.get("type") != "thinking":
             self.text.append(string(part.get("text")))
             return
+        self._thinks_in_content = True
         thinking = part.get("thinking") or ()
         if isinstance(thinking, str):
             self.reasoning.append(thinking)
@@ -230,6 +232,8 @@ class ChatDraft(Draft):
         fields: Json = {}
         if self._reasoning_field:
             fields[self._reasoning_field] = reasoning
+        elif self._thinks_in_content and reasoning:
+            fields["content"] = _content_with_thinking(reasoning, text_with_tags)
         elif _has_tagged_reasoning(text_with_tags):
             fields["content"] = text_with_tags
         if self._details:
@@ -239,6 +243,14 @@ class ChatDraft(Draft):
         if not fields:
             return None
         return [fields]
+
+
+def _content_with_thinking(reasoning: str, text: str) -> list[Json]:
+    """Content as Mistral writes it, and wants it back."""
+    parts: list[Json] = [{"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}]
+    if text:
+        parts.append({"type": "text", "text": text})
+    return parts
 
 
 def _legacy_calls(message: Json) -> list[Json]:

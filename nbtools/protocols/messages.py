@@ -4,15 +4,12 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from types import MappingProxyType
 
-from nbtools.protocols import jsontext
+from nbtools.protocols import efforts, jsontext, strict
 from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.draft import Draft
 from nbtools.protocols.messages_draft import MessagesDraft
 from nbtools.record import Definition, Image, Json, Setup
-
-MAX_TOKENS = 8192
-"""The output cap when the user sets none. This protocol requires one."""
 
 _THINKING = ("thinking", "redacted_thinking")
 
@@ -33,21 +30,19 @@ class Messages(Protocol):
         return entry
 
     def options(self, setup: Setup, choice: str, stream: bool, quirks: Quirks) -> Json:
-        thinking = None
-        output_config = None
-        if setup.effort:
-            output_config = {"effort": setup.effort}
-            if "no_thinking_option" not in quirks:
-                thinking = {"type": "adaptive", "display": "summarized"}
+        max_tokens = setup.max_tokens or _usual_cap(stream, quirks)
         return {
-            "max_tokens": setup.max_tokens or MAX_TOKENS,
+            "max_tokens": max_tokens,
             "temperature": setup.temperature,
-            "thinking": thinking,
-            "output_config": output_config,
+            **efforts.for_messages(setup.effort, max_tokens, quirks),
             "cache_control": None if "no_cache_control" in quirks else {"type": "ephemeral"},
             "system": setup.system or None,
             "tool_choice": _tool_choice(choice),
         }
+
+    def schema_mode(self, answer: Definition) -> Json:
+        schema = strict.strict(answer.parameters, strict.ANTHROPIC)
+        return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
 
     def opening(self, system: str) -> list[Json]:
         return []  # The system prompt is one of the options.
@@ -76,6 +71,16 @@ class Messages(Protocol):
 
     def draft(self, offered: Collection[str]) -> Draft:
         return MessagesDraft(offered)
+
+
+def _usual_cap(stream: bool, quirks: Quirks) -> int:
+    """This protocol requires an output cap, and thinking counts towards it."""
+    if "output_cap_4k" in quirks:
+        return 4096
+    # A long reply that is not streamed can outlast its connection.
+    if "output_cap_8k" in quirks or not stream:
+        return 8192
+    return 32_000
 
 
 def _tool_choice(choice: str) -> Json:

@@ -187,6 +187,7 @@ class MessagesDraft(Draft):
             output=self.tokens("output_tokens"),
             cached=cached,
             cache_write=cache_write,
+            reasoning=self.tokens("output_tokens_details.thinking_tokens"),
         )
 
     def native(self) -> list[Json] | None:

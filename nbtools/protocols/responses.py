@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Sequence
 
+from nbtools.protocols import efforts, strict
 from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.draft import Draft
@@ -29,7 +30,7 @@ class Responses(Protocol):
     def options(self, setup: Setup, choice: str, stream: bool, quirks: Quirks) -> Json:
         reasoning = None
         if setup.effort:
-            reasoning = {"effort": setup.effort}
+            reasoning = {"effort": efforts.level(setup.effort, quirks)}
             if "no_thinking_option" not in quirks:
                 reasoning["summary"] = "auto"
         return {
@@ -37,8 +38,13 @@ class Responses(Protocol):
             "max_output_tokens": setup.max_tokens,
             "temperature": setup.temperature,
             "reasoning": reasoning,
+            "include": ["reasoning.encrypted_content"] if "encrypts_on_request" in quirks else None,
             "tool_choice": _tool_choice(choice),
         }
+
+    def schema_mode(self, answer: Definition) -> Json:
+        fields = strict.openai_format(answer.name, answer.parameters)
+        return {"text": {"format": {"type": "json_schema", **fields}}}
 
     def opening(self, system: str) -> list[Json]:
         if not system:

@@ -140,10 +140,10 @@ class Recorder:
             self._told = {"text": 0, "reasoning": 0}
             self._emit("request_sent")
 
-    def choice_adapted(self, narrowed: bool, unforced: bool) -> None:
+    def choice_adapted(self, narrowed: bool, unforced: bool, schema_mode: bool = False) -> None:
         """The round's tool choice goes to this server in another form."""
         with self._lock:
-            _write(self._open_round(), narrowed=narrowed, unforced=unforced)
+            _write(self._open_round(), narrowed=narrowed, unforced=unforced, schema_mode=schema_mode)
 
     def draft_grew(self) -> bool:
         """More of the reply has come. Returns whether anyone wants to hear of further growth."""
@@ -177,7 +177,7 @@ class Recorder:
             self.round_addressed(saved.model, saved.host, saved.protocol, saved.origin)
             _write(self.round, instruction=saved.instruction, prefix=saved.prefix)
             _write(self.round, unsent=saved.unsent, narrowed=saved.narrowed)
-            _write(self.round, unforced=saved.unforced)
+            _write(self.round, unforced=saved.unforced, schema_mode=saved.schema_mode)
             _write(self.round, blind=saved.blind, scripted=saved.scripted, replayed=True)
 
     def reply_received(self, reply: Reply) -> None:

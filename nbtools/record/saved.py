@@ -35,7 +35,7 @@ SAVED_FIELDS: dict[type, str] = {
     Definition: "name description parameters",
     Round: """purpose choice instruction shortening blind unsent parts stop usage native origin
         prefix model host protocol scripted replayed retries notes started first_token ended
-        narrowed unforced""",
+        narrowed unforced schema_mode""",
     Shortening: "stubbed_calls summarized_turns",
     Usage: "input output cached cache_write reasoning",
     Call: """type name id written_name written problem real_names native by_provider status

@@ -31,3 +31,8 @@ class Setup:
     effort: str | None = None
     extra_body_digest: str = ""
     """Only a digest is kept, because the fields themselves may be secret."""
+
+    @property
+    def answer(self) -> Definition:
+        """The tool that `answer_tool` names."""
+        return next(tool for tool in self.tools if tool.name == self.answer_tool)

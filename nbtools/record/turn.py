@@ -272,6 +272,8 @@ class Round:
     """The server cannot be told `choice`, so it was offered only the chosen tool, or none."""
     unforced: bool = False
     """The server refuses a forced choice, so `instruction` went in place of `choice`."""
+    schema_mode: bool = False
+    """The server refuses a forced choice, so it was asked for text in the answer's schema."""
 
     parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None

@@ -6,7 +6,6 @@ jsonschema checks the result afterwards, so a keyword that is ignored here is st
 import contextlib
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from nbtools.record import Json
 from nbtools.tools import scalars
@@ -15,6 +14,7 @@ from nbtools.tools.containers import ANYTHING, Items, Member, Record, as_paramet
 from nbtools.tools.reading import Shape
 from nbtools.tools.shown_schema import required_keys
 from nbtools.tools.wrappers import Wrapper
+from nbtools.util.schemas import pointed_at
 
 _SCALARS: dict[str, Shape] = {
     "string": scalars.TEXT,
@@ -82,23 +82,9 @@ class _Compiler:
         reference = node.pop("$ref", None)
         if isinstance(reference, str) and reference not in followed:
             followed.add(reference)
-            parts.append(self._target(reference))
+            parts.append(pointed_at(self._root, reference))
         for part in parts:
             node = _merged(node, self._flattened(part, followed))
-        return node
-
-    def _target(self, reference: str) -> object:
-        """What a JSON pointer leads to. Any other kind of reference is left to jsonschema."""
-        start, *steps = unquote(reference).split("/")
-        if start != "#":
-            return None
-        node: Any = self._root
-        try:
-            for step in steps:
-                key = step.replace("~1", "/").replace("~0", "~")
-                node = node[int(key) if isinstance(node, list) else key]
-        except (LookupError, TypeError, ValueError):
-            return None
         return node
 
     def _of_type(self, kind: str, node: Json, is_root: bool) -> Shape:

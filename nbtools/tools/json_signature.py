@@ -13,6 +13,7 @@ from nbtools.errors import ConfigError
 from nbtools.record import Json
 from nbtools.tools.binding import MOST_PROBLEMS, Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
+from nbtools.tools.portable import portable
 from nbtools.tools.shown_schema import shown_schema
 from nbtools.util.text import one_line
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 # jsonschema quotes the whole of a bad value in its message.
 _MESSAGE_CHARACTERS = 300
+_NEWER_KEYWORDS = ("const", "contains", "propertyNames", "if", "dependentRequired", "prefixItems")
 
 
 class JsonSignature:
@@ -37,7 +39,7 @@ class JsonSignature:
         self.full = _parameters(fields)
         """The schema that calls are checked against. The model sees `schema`."""
         self._validator = _validator(self.name, self.full)
-        self.schema = shown_schema(self.full)
+        self.schema = portable(shown_schema(self.full))
 
     @functools.cached_property
     def _shape(self) -> "Shape":
@@ -92,19 +94,35 @@ def _problem(error: Any) -> Problem:
     return Problem(tuple(error.path), one_line(message, _MESSAGE_CHARACTERS))
 
 
+def _draft_of(name: str, schema: Json) -> Any:
+    """The draft that the schema names, or else the newest in which it is valid."""
+    import jsonschema
+
+    named = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    drafts: list[Any] = [named, jsonschema.Draft7Validator, jsonschema.Draft4Validator]
+    errors = []
+    for draft in drafts:
+        try:
+            draft.check_schema(schema, format_checker=None)
+            # The older drafts do not know `$defs`, and would let anything pass there.
+            if draft is not named:
+                draft.check_schema({"definitions": schema.get("$defs", {})}, format_checker=None)
+        except jsonschema.SchemaError as error:
+            errors.append(error)
+        else:
+            return draft
+    where = ".".join(map(str, errors[0].path))
+    raise ConfigError(
+        f"The schema of {name} is not valid at {where}: {one_line(errors[0].message)}"
+    )
+
+
 def _validator(name: str, schema: Json) -> Any:
     """A validator for the schema's own draft. Raises ConfigError if the schema is not valid."""
     import jsonschema
     import referencing
 
-    draft: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-    try:
-        draft.check_schema(schema, format_checker=None)
-    except jsonschema.SchemaError as error:
-        where = ".".join(map(str, error.path))
-        raise ConfigError(
-            f"The schema of {name} is not valid at {where}: {one_line(error.message)}"
-        ) from None
+    draft = _draft_of(name, schema)
 
     def check_pattern(*arguments: Any) -> Iterator[Any]:
         # Patterns are JavaScript's. One that Python cannot read, such as \p{L}, goes unchecked.
@@ -117,6 +135,10 @@ def _validator(name: str, schema: Json) -> Any:
             yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
 
     extend: Any = jsonschema.validators.extend
-    lenient_draft = extend(draft, {"pattern": check_pattern, "multipleOf": check_multiple})
+    checks = {"pattern": check_pattern, "multipleOf": check_multiple}
+    # A schema with one old spelling may use newer keywords too, and those still count.
+    newest = jsonschema.Draft202012Validator.VALIDATORS
+    checks |= {key: newest[key] for key in _NEWER_KEYWORDS if key not in draft.VALIDATORS}
+    lenient_draft = extend(draft, checks)
     # The registry is empty because the default one would fetch a $ref that is a URL.
     return lenient_draft(schema, registry=referencing.Registry())

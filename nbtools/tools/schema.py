@@ -19,7 +19,7 @@ NOTE = "nbtools-note"
 """Holds words on what a type takes, which are added to whatever description it is given."""
 
 # A larger definition stays a reference, or shared ones could multiply without bound.
-_INLINED_CHARACTERS = 2000
+INLINED_CHARACTERS = 2000
 # A default beyond these is not shown. Longer text might be a key, or a URL with a password.
 _LONGEST_DEFAULT_TEXT = 15
 _DEFAULT_NUMBER_BOUND = 1e15
@@ -72,7 +72,7 @@ class _Tightener:
             elif key == "prefixItems":
                 node[key] = list(map(self.visit, value))
             elif key in _HOLD_SCHEMAS:
-                node[key] = _distinct([self.visit(member) for member in value])
+                node[key] = distinct([self.visit(member) for member in value])
             elif key == "properties":
                 node[key] = {name: self._property(name, member) for name, member in value.items()}
 
@@ -96,7 +96,7 @@ class _Tightener:
         body = self.visit(self._definitions[name])
         self._in_progress.remove(name)
         self._tightened[name] = body
-        too_large = not is_root and len(str(body)) > _INLINED_CHARACTERS
+        too_large = not is_root and len(str(body)) > INLINED_CHARACTERS
         if too_large or name in self._shared:
             self._shared[name] = body
 
@@ -107,10 +107,10 @@ def _with_common_keywords(node: Json) -> Json:
         node["enum"] = [node.pop("const")]
     tuple_members = node.pop("prefixItems", None)
     if tuple_members:
-        choices = _distinct(tuple_members)
-        node["items"] = _any_of(choices)
+        choices = distinct(tuple_members)
+        node["items"] = any_of(choices)
         if len(choices) > 1:
-            node[NOTE] = _order(tuple_members, choices)
+            node[NOTE] = order_in_words(tuple_members, choices)
     if NOTE in node:
         node["description"] = f"{node.get('description', '')} {node.pop(NOTE)}".lstrip()
     if len(node.get("anyOf", ())) == 1:
@@ -119,7 +119,7 @@ def _with_common_keywords(node: Json) -> Json:
     return node
 
 
-def _order(members: list[Json], choices: list[Json]) -> str:
+def order_in_words(members: list[Json], choices: list[Json]) -> str:
     """Which member of a tuple goes where, by its kind if that is enough to tell them apart."""
     kinds = list(map(_kind, members))
     if len(set(kinds)) < len(choices):
@@ -133,13 +133,13 @@ def _kind(schema: Json) -> str:
     return str(schema.get("format") or schema.get("type", "any"))
 
 
-def _any_of(members: list[Json]) -> Json:
+def any_of(members: list[Json]) -> Json:
     if len(members) == 1:
         return members[0]
     return {"anyOf": members}
 
 
-def _distinct(members: list[Any]) -> list[Any]:
+def distinct(members: list[Any]) -> list[Any]:
     """The members without repeats. Schemas are dicts, so a set cannot do this."""
     distinct = []
     for member in members:
@@ -155,7 +155,7 @@ def with_default(name: str, schema: Json, default: object) -> Json:
     if default is None and _NULL in schema.get("anyOf", ()):
         # Leaving the property out says the same as null, and some servers refuse anyOf.
         others = [member for member in schema.pop("anyOf") if member != _NULL]
-        return _any_of(others) | schema
+        return any_of(others) | schema
     if _is_fit_to_show(name, schema, default):
         # The round trip turns a subclass, such as numpy's float64, into the plain type.
         schema["default"] = json.loads(json.dumps(default))

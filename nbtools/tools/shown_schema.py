@@ -1,9 +1,8 @@
-"""The schema that a model is shown for a tool that came with one of its own.
+"""Say in a tool's own schema that its objects take no other keys.
 
-It differs from the given one in two ways. It has no combinators at the root, which Anthropic
-refuses. And an object that lists its keys says that it takes no others, since calls are held to
-that. An object that is put together from several schemas cannot say so, because
-`additionalProperties` knows only the keys that are listed beside it.
+An object that lists its keys is shown as closed, since calls are held to that. An object that is
+put together from several schemas cannot say so, because `additionalProperties` knows only the keys
+that are listed beside it.
 """
 
 import copy
@@ -30,7 +29,7 @@ def shown_schema(given: Json) -> Json:
     for node in objects:
         if _lists_all_keys(node):
             node.setdefault("additionalProperties", False)
-    return _without_root_combinators(schema)
+    return schema
 
 
 def _whole_values(node: Any) -> Iterator[Json]:
@@ -66,12 +65,3 @@ def required_keys(node: Json) -> list[str]:
     # In the oldest draft this is a flag on the property itself.
     required = node.get("required")
     return required if isinstance(required, list) else []
-
-
-def _without_root_combinators(schema: Json) -> Json:
-    """Show the members' properties instead."""
-    for combinator in _COMBINATORS:
-        for member in schema.pop(combinator, ()):
-            if isinstance(member, dict):
-                schema["properties"] = member.get("properties", {}) | schema["properties"]
-    return schema

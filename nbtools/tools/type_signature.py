@@ -7,6 +7,7 @@ from nbtools.record import Json
 from nbtools.tools import adapters, annotations, user_code
 from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.names import Names
+from nbtools.tools.portable import portable
 from nbtools.tools.reading import Reading
 from nbtools.tools.schema import object_schema, tighten
 from nbtools.tools.validation import Adapted, validate
@@ -31,7 +32,7 @@ class TypeSignature:
             schema = object_schema({_WRAPPER_KEY: schema}, [_WRAPPER_KEY])
         if shared:
             schema["$defs"] = shared
-        self.schema = schema
+        self.schema = portable(schema)
 
     def bind(self, arguments: Json, names: Names) -> Bound:
         """Raises InvalidArgumentsError."""

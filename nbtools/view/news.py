@@ -6,7 +6,7 @@ first round, and each reply's results go with the request after it.
 
 from dataclasses import dataclass
 
-from nbtools.protocols.base import choose_by_offer
+from nbtools.protocols.base import choice_in_schema_mode, choose_by_offer
 from nbtools.protocols.history import last_word
 from nbtools.record import Call, Definition, Round, Turn, history_digest
 from nbtools.util.text import count
@@ -20,10 +20,17 @@ class Offer:
     tools: tuple[Definition, ...]
 
 
+def choice(round: Round) -> str:
+    """The tool choice that the server was given."""
+    if round.schema_mode:
+        return choice_in_schema_mode(round.choice)
+    return "auto" if round.unforced else round.choice
+
+
 def offer(turn: Turn, round: Round) -> Offer:
     setup = turn.setup
     if round.narrowed:
-        setup, _ = choose_by_offer(setup, round.choice)
+        setup, _ = choose_by_offer(setup, choice(round))
     return Offer(setup.system, setup.tools)
 
 

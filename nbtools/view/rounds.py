@@ -77,8 +77,11 @@ class _Drawing:
         messages.append(self._said("nbtools", round.instruction, "sent", self._room.message))
 
         facts = [self._fate(), news.history(self._number, earlier)]
-        if round.choice != "auto" and turn.setup.tools and not round.unforced:
-            facts.append(f"choice: {round.choice}")
+        choice = news.choice(round)
+        if choice != "auto" and turn.setup.tools:
+            facts.append(f"choice: {choice}")
+        if round.schema_mode:
+            facts.append(f"JSON schema mode for {turn.setup.answer_tool}")
         if turn.setup.extra_body_digest:
             facts.append("extra_body may add to this or replace it")
         if not any(messages):
