@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NoReturn, Self
 
-from . import chat, messages, responses
+from . import chat, messages, responses, schemas
 from .checks import Refusal, parse, required
 from .connection import Delivery, HttpRequest, HttpResponse
 from .ledger import Ledger
@@ -136,6 +136,7 @@ class Provider:
             if self._strict:
                 required(request.body, "model", str)
                 _PROTOCOLS[request.protocol].check(request, self._ledger)
+                schemas.check(request)
         finally:
             # This comes last so that a test on another thread never sees a half-made request.
             if self._record:

@@ -80,6 +80,15 @@ class Request:
             kind = "required"
         return str(choice.get("function", choice).get("name", kind))
 
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """The schema that the reply's text must fit, if the request is in JSON schema mode."""
+        # The checks in that module import this one.
+        from . import schemas
+
+        _, format = schemas.answer_format(self)
+        return format.get("schema")
+
     def _newest_first(self) -> Iterator[_Entry]:
         """The history, read lazily because a step seldom needs more than its end."""
         key = "input" if self.protocol == "responses" else "messages"

@@ -18,6 +18,7 @@ from nbtools.tools.binding import Bound, InvalidArgumentsError, Problem
 from nbtools.tools.docstrings import Docs
 from nbtools.tools.names import Names
 from nbtools.tools.parameter import ABSENT, Parameter
+from nbtools.tools.portable import portable
 from nbtools.tools.schema import object_schema
 from nbtools.util.text import one_line
 
@@ -48,7 +49,7 @@ class FunctionSignature:
 
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self.description = docs.description
-        self.schema = _schema(parameters, shared)
+        self.schema = portable(_schema(parameters, shared))
         self.untyped = [parameter.name for parameter in parameters if parameter.untyped]
         self.runs_user_code = any(parameter.runs_user_code for parameter in parameters)
 

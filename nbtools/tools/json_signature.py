@@ -39,7 +39,11 @@ class JsonSignature:
         self.full = _parameters(fields)
         """The schema that calls are checked against. The model sees `schema`."""
         self._validator = _validator(self.name, self.full)
-        self.schema = portable(shown_schema(self.full))
+        try:
+            self.schema = portable(shown_schema(self.full))
+        except (TypeError, AttributeError):
+            # A reference can lead to a place that no draft checks.
+            raise ConfigError(f"A $ref in the schema of {self.name} leads to no schema.") from None
 
     @functools.cached_property
     def _shape(self) -> "Shape":

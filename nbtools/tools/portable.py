@@ -35,6 +35,11 @@ _CONDITIONS = frozenset({
     "not", "if", "then", "else", "dependencies", "dependentSchemas", "contains", "minContains",
     "maxContains", "unevaluatedProperties", "unevaluatedItems",
 })  # fmt: skip
+_PLAIN = frozenset({
+    "type", "title", "description", "default", "enum", "format", "minimum", "maximum", "items",
+    "properties", "required", "additionalProperties",
+})  # fmt: skip
+_SCALARS = ("string", "integer", "number", "boolean", "null")
 _ANNOTATIONS = ("$ref", "title", "description", "default")
 _UNIONS = ("anyOf", "oneOf")
 _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
@@ -45,11 +50,27 @@ _ILLEGAL_IN_NAME = re.compile(r"[^\w.-]")
 
 def portable(schema: Json) -> Json:
     """A schema for an object that every provider takes. The argument is not changed."""
+    if _is_plain(schema) and "enum" not in schema:
+        return schema
     copy = _Copier(schema, keep_one_of=True).copy()
     if copy == schema:
         return schema
     # Members that have become looser may overlap, and `oneOf` refuses what fits two of them.
     return _Copier(schema, keep_one_of=False).copy()
+
+
+def _is_plain(node: object) -> bool:
+    """A quick test that most functions' schemas pass, so that they cost no copy."""
+    if not isinstance(node, dict) or "type" not in node or not _PLAIN.issuperset(node):
+        return False
+    if node["type"] in _SCALARS:
+        return "items" not in node and "properties" not in node
+    if node["type"] == "array":
+        return "properties" not in node and _is_plain(node.get("items"))
+    if node["type"] != "object" or "items" in node or node.get("required") in (True, False):
+        return False
+    is_closed = node.get("additionalProperties") is False
+    return is_closed and "properties" in node and all(map(_is_plain, node["properties"].values()))
 
 
 class _Copier:
