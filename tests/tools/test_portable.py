@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from nbtools import Chat, Tool, tool
 from nbtools.errors import ConfigError, RequestError
-from nbtools.testing import Provider, call, fail
+from nbtools.testing import Failure, Provider, call
 from nbtools.testing.schemas import _check_parameters
 from nbtools.tools.portable import portable
 
@@ -198,7 +198,7 @@ def test_whatever_the_original_accepts_the_copy_accepts(draft):
 )  # fmt: skip
 def test_an_error_about_a_place_names_the_tool(place):
     tools = [tool(lambda: 1, name=f"t{number}") for number in range(16)]
-    with Provider(default=fail(400, f"{place}: invalid")) as provider:
+    with Provider(default=Failure(400, f"{place}: invalid")) as provider:
         chat = Chat("m", base_url=provider.url, tools=tools)
         with pytest.raises(RequestError, match="That is the tool t14"):
             chat.ask("Go")
