@@ -278,8 +278,9 @@ class Chat:
         return batch
 
     def reset(self) -> None:
-        """Forget the turns. The settings and the tools stay."""
+        """Forget the turns, and what refusals have taught. The settings and the tools stay."""
         self.turns = []
+        self.route.forget_lessons()
 
     def export(self, protocol: str | None = None) -> Json:
         """The system prompt, the tools and the history, as the fields of a protocol's request.

@@ -74,11 +74,18 @@ class NotFoundError(RequestError):
 
 
 class ContextError(RequestError):
-    """The chat no longer fits the model's context."""
+    """The chat no longer fits the model's context.
+
+    `context_tokens` is the size of the context, and `request_tokens` that of the request. Each is
+    None unless the server stated it.
+    """
+
+    context_tokens: int | None = None
+    request_tokens: int | None = None
 
 
 class ModelError(Error):
-    """The model ignored a forced choice twice, or never gave valid structured output."""
+    """The model ignored a forced choice twice, or never gave a valid call or structured output."""
 
 
 class RecordError(Error):

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from nbtools import Chat
-from nbtools.models import providers, recovery
+from nbtools.models import providers, waits
 from nbtools.testing import Provider
 
 PROTOCOLS = ["chat", "messages", "responses"]
@@ -27,7 +27,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(recovery._jitter, "uniform", lambda *_: 0.0)
+    monkeypatch.setattr(waits._jitter, "uniform", lambda *_: 0.0)
 
 
 @pytest.fixture

@@ -73,6 +73,8 @@ class Plan:
     """The pictures among `objects`, and then the attached files."""
     followed: Mapping[str, object]
     max_result: int
+    context_tokens: int | None
+    """What was known of the model when `max_result` was chosen. Replay cuts results by it."""
     """The characters that the model gets of a variable, or of a tool with no limit of its own."""
     user: User
     counts: ResultCounts
@@ -115,7 +117,8 @@ def make_plan(
     )
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
-    max_result = settings.max_result or _usual_max_result(model)
+    context_tokens = model.context_tokens
+    max_result = settings.max_result or _usual_max_result(context_tokens)
     mentioned = [
         variables.for_the_model(name, value, max_result, tools) for name, value in objects.items()
     ]
@@ -131,16 +134,17 @@ def make_plan(
         attachments=[*pictures, *files.attachments(options.attach)],
         followed=options.followed,
         max_result=max_result,
+        context_tokens=context_tokens,
         user=user,
         counts=counts,
         overlap=Overlap(tools, objects.values()),
     )
 
 
-def _usual_max_result(model: Model) -> int:
-    if model.context_tokens is None:
+def _usual_max_result(context_tokens: int | None) -> int:
+    if context_tokens is None:
         return describe.LIMIT
-    return min(int(model.context_tokens * _CHARACTERS_PER_CONTEXT_TOKEN), describe.LIMIT)
+    return min(int(context_tokens * _CHARACTERS_PER_CONTEXT_TOKEN), describe.LIMIT)
 
 
 def wire_choice(written: str, tools: Sequence[Tool], structured: bool) -> str:

@@ -7,11 +7,12 @@ replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 
 from collections.abc import Sequence
 
-from nbtools.errors import ConfigError, ContextError, Error, ModelError
+from nbtools.errors import ConfigError, Error, ModelError
 from nbtools.loop import suspects, text_answers
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy
 from nbtools.models.model import Context, EndedAsSaved
+from nbtools.protocols import failures
 from nbtools.record import Text, Turn, TurnStatus, call_results, history_digest
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
@@ -40,7 +41,7 @@ class TurnRun:
             chat=chat,
             parent=seen[-1].id if seen else None,
             history_digest=history_digest(seen),
-            context_tokens=plan.model.context_tokens,
+            context_tokens=plan.context_tokens,
         )
         self._plan = plan
         self.history = list(history)
@@ -66,7 +67,7 @@ class TurnRun:
         except Error as error:
             suspects.point_out(error, self.history, self.turn)
             # What did not fit would make every later request fail too.
-            self._fail(str(error), withheld=isinstance(error, ContextError))
+            self._fail(str(error), withheld=failures.is_oversized(error))
             error.turn = self.turn
             raise
         except Exception as error:

@@ -5,14 +5,24 @@ import re
 from nbtools.errors import AuthError, ContextError, NotFoundError, QuotaError, RequestError
 from nbtools.models.credentials import NO_VARIABLE, Key
 from nbtools.models.remedies import words
-from nbtools.record import Round
+from nbtools.protocols import failures
+from nbtools.record import Round, Setup
 from nbtools.util import fixes
 
 _BY_KIND: dict[type[RequestError], str] = {
     QuotaError: "Add credit or raise the limit with the provider, or choose another model.",
     ContextError: "Start afresh with %%ask --new (chat.reset() in Python), or use a larger model.",
 }
+_OLLAMA_CONTEXT = (
+    "Restart Ollama with a larger context, as with `OLLAMA_CONTEXT_LENGTH=32768 ollama serve`, "
+    "or start afresh with %%ask --new (chat.reset() in Python)."
+)
+_OVER_THE_MINUTE = (
+    "One request is more than this account may send in a minute. Send less, lower max_tokens, "
+    "start afresh with %%ask --new (chat.reset() in Python), or raise the limit with the provider."
+)
 _BY_CODE = {
+    "no_responses": "This server has no Responses API at that address. Choose another model.",
     "certificate": (
         "Set SSL_CERT_FILE to the certificate of the authority that signed the server's, "
         "as with `%env SSL_CERT_FILE=PATH`."
@@ -22,7 +32,7 @@ _BY_CODE = {
 }
 
 
-def explained(error: RequestError, round: Round, url: str, key: Key) -> RequestError:
+def explained(error: RequestError, round: Round, url: str, key: Key, setup: Setup) -> RequestError:
     """A fresh exception that names the host and the fix. The old one's traceback holds the key."""
     source = round.host
     if error.status:
@@ -34,7 +44,11 @@ def explained(error: RequestError, round: Round, url: str, key: Key) -> RequestE
         transient=error.transient,
         wait=error.wait,
     )
-    fix = _for_the_key(error, key) or _for_the_address(error, round.model, url) or _other(error)
+    if isinstance(error, ContextError) and isinstance(final, ContextError):
+        final.context_tokens = error.context_tokens
+        final.request_tokens = error.request_tokens
+    fix = _for_the_key(error, key) or _for_the_address(error, round.model, url)
+    fix = fix or _for_the_size(error) or _other(error, setup)
     final.args = (f"{source}: {final.message}\n{fix}".strip(),)
     return final
 
@@ -82,7 +96,17 @@ def _for_the_address(error: RequestError, model: str, url: str) -> str:
     return f"Check the base URL and the protocol: the request went to {url}."
 
 
-def _other(error: RequestError) -> str:
+def _for_the_size(error: RequestError) -> str:
+    if not failures.is_oversized(error):
+        return ""
+    if not isinstance(error, ContextError):
+        return _OVER_THE_MINUTE
+    if re.search(r"ollama_context|no user query", words(error)):
+        return _OLLAMA_CONTEXT
+    return _BY_KIND[ContextError]
+
+
+def _other(error: RequestError, setup: Setup) -> str:
     known = _BY_KIND.get(type(error)) or _BY_CODE.get(error.code)
     if known:
         return known
@@ -93,6 +117,10 @@ def _other(error: RequestError) -> str:
     if "/v1/responses" in error.message:
         return "Run `%chat --protocol responses` (protocol= in Python)."
     setting = re.search(r"temperature|max_tokens|effort", words(error))
-    if setting:
-        return f"Change or unset {setting[0]}, as with `%config NBTools.{setting[0]} = None`."
-    return ""
+    if not setting:
+        return ""
+    name = setting[0]
+    # nbtools may send these two of its own accord.
+    if name in ("effort", "max_tokens") and getattr(setup, name) is None:
+        return f"To choose {name} yourself, run `%config NBTools.{name} = VALUE`."
+    return f"Change or unset {name}, as with `%config NBTools.{name} = None`."

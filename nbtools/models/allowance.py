@@ -5,7 +5,9 @@ A refusal costs no more than it must:
 - A model that takes no images, or no PDFs, gets a quirk, and words in the place of each.
 - A request with too many images, or too many bytes, loses the oldest.
 - Any other complaint is taken to be about one file. The files that the server has not yet accepted
-  are left out in turn, and only the omission that got the request through is remembered.
+  are left out in turn.
+
+Only the limit or the omission that got the request through is remembered.
 """
 
 import re
@@ -65,6 +67,8 @@ class Selection:
         """Why each one that the latest attempt left out was left out."""
         self._on_trial: dict[type, Sequence[Attachment]] = {}
         self._trials: dict[type, Iterator[Sequence[Attachment]]] = {}
+        self._images_on_trial: int | None = None
+        self._bytes_on_trial: int | None = None
 
     def left_out(self, quirks: Quirks) -> frozenset[Place]:
         """Choose what the next attempt leaves out."""
@@ -87,7 +91,7 @@ class Selection:
         if "no_images" in quirks or "no_pdfs" in quirks:
             return True
         learned = allowance.most_images or allowance.most_bytes or allowance.refused
-        return bool(learned or self._on_trial)
+        return bool(learned or self._on_trial or self._images_on_trial or self._bytes_on_trial)
 
     def _reason(self, part: Attachment, quirks: Quirks) -> str:
         if isinstance(part, Image) and "no_images" in quirks:
@@ -99,7 +103,8 @@ class Selection:
         return ""
 
     def _excess(self, part: Attachment, newer_images: int, newer_bytes: int) -> str:
-        most_images, most_bytes = self._allowance.most_images, self._allowance.most_bytes
+        most_images = self._images_on_trial or self._allowance.most_images
+        most_bytes = self._bytes_on_trial or self._allowance.most_bytes
         if most_images and isinstance(part, Image) and newer_images >= most_images:
             return f"The server takes {count(most_images, 'image')} in a request"
         if most_bytes and newer_bytes + len(part.data) > most_bytes:
@@ -139,7 +144,7 @@ class Selection:
         if images > 1 and _TOO_MANY.search(said):
             stated = [int(number) for number in _NUMBER.findall(said)]
             most = max([n for n in stated if 0 < n < images], default=images // 2)
-            self._allowance.most_images = most
+            self._images_on_trial = most
             return f"with only the latest {count(most, 'image')}"
         if _ABOUT_IMAGES.search(said) and self._try_another(Image):
             return "without an image that may be the cause"
@@ -147,11 +152,21 @@ class Selection:
             return "with the text of a PDF that may be the cause"
         return ""
 
+    def try_without_new_files(self) -> bool:
+        """Leave out all that the server has not yet accepted. Returns whether there is any."""
+        found = False
+        for kind in (Image, Document):
+            new = [held.part for held in self._sent(kind) if not self._was_accepted(held)]
+            if new:
+                self._on_trial[kind] = [*self._on_trial.get(kind, ()), *new]
+                found = True
+        return found
+
     def _halve_the_bytes(self) -> str:
         sizes = [len(held.part.data) for held in self._sent(Image) + self._sent(Document)]
         if sum(sizes) < _LEAST_BLAMED_BYTES:
             return ""
-        self._allowance.most_bytes = self._bytes_to_try(sum(sizes))
+        self._bytes_on_trial = self._bytes_to_try(sum(sizes))
         return "with fewer of the files"
 
     def _bytes_to_try(self, refused_bytes: int) -> int:
@@ -203,6 +218,10 @@ class Selection:
     def accepted(self, round: Round) -> list[str]:
         """The server took the latest attempt. Returns notes for the user on what it lacked."""
         allowance = self._allowance
+        if self._images_on_trial:
+            allowance.most_images = self._images_on_trial
+        if self._bytes_on_trial:
+            allowance.most_bytes = self._bytes_on_trial
         for parts in self._on_trial.values():
             allowance.refused.update(parts)
         names: dict[str, list[str]] = {}

@@ -6,17 +6,22 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from nbtools import keys
+from nbtools import keys, protocols
 from nbtools.errors import RequestError
 from nbtools.models import redaction
 from nbtools.models.allowance import Selection
 from nbtools.models.bodies import BodyWriter
+from nbtools.models.context_window import Sent
 from nbtools.models.credentials import Key
+from nbtools.models.endpoint import Endpoint
+from nbtools.models.lessons import Lessons
 from nbtools.models.model import KEPT_REPLY_BYTES, Context
 from nbtools.protocols import repeats
 from nbtools.protocols.base import demand, forces
 from nbtools.protocols.draft import Draft
+from nbtools.protocols.failures import BadCallError
 from nbtools.record import Reply
 from nbtools.record.exchange import Exchange, Response
 from nbtools.util import urls
@@ -24,6 +29,8 @@ from nbtools.util import urls
 if TYPE_CHECKING:
     from nbtools.models.http_model import HttpModel
     from nbtools.models.transport import Post
+
+_UNFORCED = "The server refuses a forced choice, so the model was told to call instead."
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,27 +53,63 @@ class Attempts:
         self._model = model
         self.context = context
         self._recorder = context.recorder
-        self.writer = writer
         self._round = context.recorder.round
-        self.choice = self._round.choice
+        self.lessons = Lessons(model)
+        self.correction = ""
+        """What the model is told about a reply of its own that the server rejected."""
+        self._instruction = self._round.instruction
+        self._first_endpoint = writer.endpoint
+        self._write_with(writer)
+
+    @property
+    def choice(self) -> str:
         """The choice as it is sent, which is auto once the server has refused to force."""
-        turns = [*context.history, context.recorder.turn]
-        self.selection = Selection(model.allowance, turns, model.endpoint.origin)
-        self._announce(model.endpoint.model)
-        if forces(self.choice) and "no_forcing" in model.quirks:
-            self.stop_forcing()
+        asked = self._round.choice
+        if forces(asked) and "no_forcing" in self.lessons.quirks:
+            return "auto"
+        return asked
+
+    @property
+    def has_switched(self) -> bool:
+        return self.endpoint is not self._first_endpoint
+
+    def switch_to_responses(self) -> None:
+        self._write_with(BodyWriter(_on_responses(self.endpoint), self.context, self.writer))
+        # Many servers that have no part for a file on Chat Completions have one here.
+        self.lessons.quirks -= {"no_pdfs"}
+
+    def switch_back(self) -> None:
+        self._write_with(BodyWriter(self._first_endpoint, self.context, self.writer))
+        self.lessons.quirks |= self._model.quirks & {"no_pdfs"}
+
+    def _write_with(self, writer: BodyWriter) -> None:
+        self.writer = writer
+        self.endpoint = writer.endpoint
+        turns = [*self.context.history, self._recorder.turn]
+        self.selection = Selection(self._model.allowance, turns, self.endpoint.origin)
+        self._announce(self.endpoint.model)
+
+    def withdraw_instruction(self) -> None:
+        """The request has failed, so what was added for its sake must not stay in the history."""
+        self._recorder.instruction_changed(self._instruction)
+
+    def close(self) -> None:
+        """However the request ended, later ones must not inherit a change that was not kept."""
+        if self.lessons.spoils_reasoning:
+            self.writer.start_over()
 
     def make(self, address: Address) -> Reply | RequestError:
         """A failure is returned, as a raised one would carry a traceback that holds the key."""
-        from nbtools.models import connections, transport
-
-        model, context = self._model, self.context
+        model, endpoint = self._model, self.endpoint
         self._announce(address.model)
-        quirks = model.quirks
-        headers = model.credentials.headers_for(model.endpoint, address.key)
+        self._record_choice()
+        self._record_instruction()
+        quirks = self.lessons.quirks
+        headers = model.credentials.headers_for(endpoint, address.key)
         secrets = self.secrets(address)
         left_out = self.selection.left_out(quirks)
-        body = self.writer.write(self.choice, quirks, model.spoiled, left_out, address.call_opening)
+        spoiled = self.lessons.spoiled
+        body = self.writer.write(self.choice, quirks, spoiled, left_out, address.call_opening)
         exchange = Exchange(
             redaction.url(address.url, secrets),
             redaction.request_headers(headers, address.key, address.url),
@@ -75,29 +118,41 @@ class Attempts:
             key_is_in_variable=address.key.source == "variable",
             key_file=address.key_file,
         )
-        self._record_choice()
-        draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
+        draft = endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
         unsent = self.selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
 
-        model.pool = connections.pool_for(address.url)
-        post = transport.Post(
-            address.url, headers, body.sent, draft, context.settings.timeout, context.token
-        )
-        outcome: Reply | RequestError | None = None
+        outcome = self._post(Sent(address.url, headers, body.sent), draft, exchange, secrets)
+        if isinstance(outcome, Reply):
+            return self._accepted(outcome)
+        return outcome
+
+    def _post(
+        self, sent: Sent, draft: Draft, exchange: Exchange, secrets: list[str]
+    ) -> Reply | RequestError:
+        from nbtools.models import connections, transport
+
+        model, context = self._model, self.context
+        model.pool = connections.pool_for(sent.url)
+        post = transport.Post(*sent, draft, context.settings.timeout, context.token)
+        good = False
         try:
+            model.window.check_request(sent, self.endpoint)
             with self._slot():
-                keep_alive = "no_keep_alive" not in quirks
-                outcome = post.send(model.pool, keep_alive, lambda: self._draft_grew(draft))
+                keep_alive = "no_keep_alive" not in self.lessons.quirks
+                reply = post.send(model.pool, keep_alive, lambda: self._draft_grew(draft))
+            model.window.check_reply(sent, self.endpoint, reply, post.received, context)
             if self._may_repeat:
-                outcome = repeats.without_repeats(outcome)
+                reply = repeats.without_repeats(reply)
+            good = True
         except RequestError as error:
             error.message = keys.hide(error.message, secrets)
-            outcome = error
+            if isinstance(error, BadCallError):
+                error.written = keys.hide(error.written, secrets)
+            return error
         finally:
-            self._record_response(exchange, post, secrets, isinstance(outcome, Reply))
-        assert outcome is not None
-        return self._with_notes(outcome) if isinstance(outcome, Reply) else outcome
+            self._record_response(exchange, post, secrets, good)
+        return reply
 
     @property
     def _may_repeat(self) -> bool:
@@ -117,8 +172,17 @@ class Attempts:
         if asked == "auto":
             return
         unforced = self.choice != asked
-        narrowed = "no_named_choice" in self._model.quirks and not unforced
+        narrowed = "no_named_choice" in self.lessons.quirks and not unforced
         self._recorder.choice_adapted(narrowed, unforced)
+
+    def _record_instruction(self) -> None:
+        """Additions go at the end, where replay expects them."""
+        instruction = f"{self._instruction} {self.correction}".strip()
+        asked = self._round.choice
+        if self.choice != asked and demand(asked) not in instruction:
+            instruction = f"{instruction} {demand(asked)}".lstrip()
+        if instruction != self._round.instruction:
+            self._recorder.instruction_changed(instruction)
 
     def secrets(self, address: Address) -> list[str]:
         """All that this server is given, and so might repeat."""
@@ -142,23 +206,28 @@ class Attempts:
         scripted = "x-nbtools-scripted" in dict(headers)
         self._recorder.response_ended(exchange.answered(response), scripted)
 
-    def _with_notes(self, reply: Reply) -> Reply:
+    def _accepted(self, reply: Reply) -> Reply:
+        """Keep the changes that got the request through, and tell the user what they cost."""
         notes = self.selection.accepted(self._round)
+        if self._round.unforced:
+            notes.insert(0, _UNFORCED)
+        self.lessons.keep()
+        if self.has_switched:
+            self._model.endpoint = self.endpoint
         if not notes:
             return reply
         return replace(reply, notes=[*notes, *reply.notes])
 
     def _announce(self, model: str) -> None:
-        endpoint = self._model.endpoint
-        if model != self._round.model:
+        endpoint = self.endpoint
+        if model != self._round.model or endpoint.origin != self._round.origin:
             self._recorder.round_addressed(
                 model, endpoint.host, endpoint.protocol.name, endpoint.origin
             )
 
-    def stop_forcing(self) -> None:
-        instruction = self._round.instruction
-        if demand(self.choice) not in instruction:
-            instruction = f"{instruction} {demand(self.choice)}".lstrip()
-        note = "The server refuses a forced choice, so the model was told to call instead."
-        self._recorder.round_noted(note, instruction)
-        self.choice = "auto"
+
+def _on_responses(endpoint: Endpoint) -> Endpoint:
+    responses = protocols.named("responses")
+    url = urlsplit(endpoint.url)
+    path = url.path.removesuffix(endpoint.protocol.path) + responses.path
+    return replace(endpoint, url=url._replace(path=path).geturl(), protocol=responses)

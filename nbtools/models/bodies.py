@@ -48,6 +48,10 @@ class BodyWriter:
         """The keys that were known when the transcript was begun."""
 
     @property
+    def endpoint(self) -> Endpoint:
+        return self._endpoint
+
+    @property
     def has_native(self) -> bool:
         """Whether the last body held reasoning, or other parts that only this server knows."""
         return self._transcript is not None and self._transcript.has_native

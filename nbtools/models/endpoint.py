@@ -33,6 +33,8 @@ class Endpoint:
     provider: Provider | None = None
     """The provider whose key variable may go to this host."""
     quirks: Quirks = frozenset()
+    may_switch: bool = False
+    """The user named no protocol, so the server may ask for another."""
 
     @property
     def is_local(self) -> bool:
@@ -121,7 +123,7 @@ def _at_url(
         # It is only Azure's Chat Completions that has no part for a file.
         quirks -= {"no_pdfs"}
     whole = url._replace(path=base_path + protocol.path, fragment="").geturl()
-    return Endpoint(model, whole, protocol, provider, quirks)
+    return Endpoint(model, whole, protocol, provider, quirks, not (chosen or spelled))
 
 
 def _is_claude(model: str) -> bool:

@@ -16,6 +16,7 @@ from nbtools.models import advice, credentials
 from nbtools.models.allowance import Allowance
 from nbtools.models.attempts import Address, Attempts
 from nbtools.models.bodies import BodyWriter
+from nbtools.models.context_window import ContextWindow
 from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context, Model, Report
@@ -31,22 +32,29 @@ class HttpModel(Model):
     """One endpoint, with all that a chat keeps about it from turn to turn."""
 
     def __init__(self, endpoint: Endpoint, given: Credentials) -> None:
-        self.endpoint = endpoint
+        self._chosen = endpoint
         self.credentials = given
-        self.quirks = endpoint.quirks
+        self.forget_lessons()
+        self.pool: Pool | None = None
+        """Holding it keeps its connections open."""
+        self._prompting = threading.Lock()
+
+    def forget_lessons(self) -> None:
+        """Go back to what was known of the endpoint before its first request."""
+        self.endpoint = self._chosen
+        """It has another protocol than the chosen one, once the server has asked for that."""
+        self.quirks = self._chosen.quirks
         self.spoiled: weakref.WeakSet[Round] = weakref.WeakSet()
         """Rounds whose reasoning the server would not take back."""
         self.allowance = Allowance()
-        self.pool: Pool | None = None
-        """Holding it keeps its connections open."""
+        self.window = ContextWindow(self)
         self._writers: weakref.WeakKeyDictionary[Context, BodyWriter] = weakref.WeakKeyDictionary()
         self._last_writer: BodyWriter | None = None
-        self._prompting = threading.Lock()
 
     @property
     def context_tokens(self) -> int | None:
         if not self.endpoint.is_local:
-            return None
+            return self.window.size()
         from nbtools.models.local import catalog
 
         return catalog.context_of(self.endpoint.model)
@@ -57,25 +65,30 @@ class HttpModel(Model):
         return self._local_address(report, token).model
 
     def reply(self, context: Context) -> Reply:
-        if context not in self._writers:
-            self._writers[context] = BodyWriter(self.endpoint, context, self._last_writer)
-        writer = self._writers[context]
-        reply = self._send(Attempts(self, context, writer))
-        self._last_writer = writer
+        writer = self._writers.get(context)
+        # Another row of a map may have changed the protocol since this turn's last round.
+        if writer is None or writer.endpoint is not self.endpoint:
+            writer = BodyWriter(self.endpoint, context, self._last_writer)
+        attempts = Attempts(self, context, writer)
+        try:
+            reply = self._send(attempts)
+        finally:
+            attempts.close()
+        self._writers[context] = self._last_writer = attempts.writer
         return reply
 
     def _send(self, attempts: Attempts) -> Reply:
         """Make attempts until one succeeds, or until nothing is left to try."""
-        recovery = Recovery(self, attempts)
+        recovery = None
         while True:
-            address = self.address(attempts.context)
+            address = self.address(attempts.endpoint, attempts.context)
             outcome = attempts.make(address)
             if isinstance(outcome, Reply):
                 return outcome
+            recovery = recovery or Recovery(self, attempts)
             recovery.recover(outcome, address)
 
-    def address(self, context: Context) -> Address:
-        endpoint = self.endpoint
+    def address(self, endpoint: Endpoint, context: Context) -> Address:
         if endpoint.is_local:
             return self._local_address(context.report, context.token)
         key = self.credentials.find_key(endpoint)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from nbtools.errors import ContextError, QuotaError, RequestError
+from nbtools.protocols import wordings
 from nbtools.protocols.base import Quirk, Quirks
 
 
@@ -45,7 +46,7 @@ _REMEDIES = [
     Remedy(r"max_completion_tokens", '"max_completion_tokens"', "max_completion_tokens",
            "max_completion_tokens goes as max_tokens", on=False, protocol="chat"),
     Remedy(r"tools.*reasoning_effort|reasoning_effort.*tools", '"tools"', "effort_none",
-           "reasoning is off, or this model takes no tools here; --protocol responses keeps it on",
+           "reasoning is off, or this model takes no tools on Chat Completions",
            protocol="chat"),
     Remedy(r"reasoning_content.*(missing|required|passed back)|missing.{0,12}reasoning_content",
            '"tool_calls"', "needs_reasoning", "earlier calls get an empty reasoning_content",
@@ -68,6 +69,9 @@ _STALE_REASONING = re.compile(
     r"bound to a different|signature|encrypted|of type 'reasoning'|rs_\w+"
 )
 _CHOICE = re.compile(r"tool.?choice")
+_RESPONSES = re.compile(r"v1/responses|responses api")
+# The user must change these, so no change of ours is worth a request.
+_EXPLAINED = re.compile(rf"{wordings.POLICY}|temperature|top_p")
 
 
 def words(error: RequestError) -> str:
@@ -103,7 +107,11 @@ def blames_choice(error: RequestError) -> bool:
     return error.status in (400, 404, 422) and bool(_CHOICE.search(words(error)))
 
 
-def may_blame_choice(error: RequestError) -> bool:
-    """Some servers refuse a forced choice with a 400 that gives no reason."""
-    unexplained = type(error) is RequestError and error.status == 400 and not error.transient
-    return unexplained or blames_choice(error)
+def names_responses(error: RequestError) -> bool:
+    return error.status in (400, 404, 422) and bool(_RESPONSES.search(words(error)))
+
+
+def is_unexplained(error: RequestError) -> bool:
+    """Whether the request itself was refused, for no cause that the user could act on."""
+    refused = type(error) is RequestError and error.status in (400, 422) and not error.transient
+    return refused and not _EXPLAINED.search(words(error))

@@ -127,6 +127,11 @@ class Route:
         self._models[endpoint].credentials = given
         return self._models[endpoint]
 
+    def forget_lessons(self) -> None:
+        """Forget what each endpoint's refusals have taught."""
+        for model in self._models.values():
+            model.forget_lessons()
+
     def _chosen_endpoint(self) -> Endpoint:
         if self.endpoint is None:
             self.choose_default()

@@ -67,8 +67,11 @@ class Post:
         self.received = bytearray()
         """The start of the body."""
         self.size = 0
-        self._last_heard = (0, 0.0)
-        """The size at the watchdog's last look, and when it first saw that size."""
+        self._progress = 0
+        """How many events, or pieces of a whole body, have come. Keep-alives do not count."""
+        self._last_progress = (-1, 0, 0.0)
+        """The progress at the watchdog's last look, with the size and the time when it was new."""
+        self._stalled = False
 
     def send(self, pool: Pool, keep_alive: bool, on_growth: Callable[[], bool]) -> Reply:
         """Raises RequestError. `on_growth` hears that the draft has grown, until it says False."""
@@ -77,13 +80,16 @@ class Post:
         try:
             with (
                 self._token.on_cancel(connection.abort),
-                Watch(self._is_lingering, connection.abort),
+                Watch(self._is_overdue, connection.abort),
             ):
                 self._exchange(connection, on_growth)
             finished = True
+        except RequestError:
+            if not self._stalled:
+                raise
         except httpx.HTTPError as error:
             # A reply that has its stop reason is whole, whatever became of the connection.
-            if self._draft.reason is None and not self._draft.over:
+            if self._draft.reason is None and not self._draft.over and not self._stalled:
                 raise _unreachable(error, self._timeout) from None
         finally:
             if finished and keep_alive and not connection.aborted:
@@ -92,6 +98,9 @@ class Post:
                 connection.close()
             # After a stop, whatever went wrong was only the effect of the shutdown.
             self._token.check()
+        if self._stalled:
+            message = f"The server sent only keep-alives for {self._timeout:g} s."
+            raise RequestError(message, code="silent", transient=True)
         with self._reading():
             return self._draft.finish()
 
@@ -137,13 +146,13 @@ class Post:
     def _read(self, response: httpx.Response, on_growth: Callable[[], bool]) -> None:
         chunks = self._counted(response)
         if not response.is_success:
-            raise _refusal(response, b"".join(chunks).decode(errors="replace"))
+            raise _refusal(response, self._whole(chunks).decode(errors="replace"))
         start = _first_bytes(chunks)
         body = itertools.chain([start], chunks)
         # Proxies mislabel both kinds of body, and each is plain from its first character.
         first = start.removeprefix(codecs.BOM_UTF8).lstrip()[:1]
         if first in (b"{", b"["):
-            self._draft.feed_body(b"".join(body).decode("utf-8-sig", "replace"))
+            self._draft.feed_body(self._whole(body).decode("utf-8-sig", "replace"))
         elif first == b"<":
             raise NotFoundError(failures.excerpt(start.decode(errors="replace")))
         else:
@@ -152,11 +161,23 @@ class Post:
             list(itertools.islice(chunks, 3))
             self._require_events(response, empty=not start)
 
+    def _whole(self, chunks: Iterator[bytes]) -> bytes:
+        pieces = []
+        for chunk in chunks:
+            pieces.append(chunk)
+            if not chunk.isspace():
+                self._progress += 1
+        return b"".join(pieces)
+
     def _stream(self, body: Iterator[bytes], on_growth: Callable[[], bool]) -> None:
         draft = self._draft
         wanted = True
         for event in EventSource(_EventStream(body)).iter_sse():
-            draft.feed(event.data, event.event)
+            data = event.data
+            # Once a reply has begun, a ping may be all that shows of a model that is thinking.
+            if data and (self._progress or not _is_ping(data, event.event)):
+                self._progress += 1
+            draft.feed(data, event.event)
             if draft.over:
                 return
             if wanted and draft.begun:
@@ -194,16 +215,23 @@ class Post:
     def _text(self) -> str:
         return self.received.decode(errors="replace")
 
-    def _is_lingering(self) -> bool:
-        """Whether the reply is whole and the server has gone silent. The watchdog asks this."""
+    def _is_overdue(self) -> bool:
+        """Whether to stop waiting for the rest of the response. The watchdog asks this."""
+        if self.status is None:
+            return False
         now = time.monotonic()
-        size, since = self._last_heard
-        if self.size != size:
-            self._last_heard = (self.size, now)
+        progress, size, since = self._last_progress
+        if self._progress != progress:
+            self._last_progress = (self._progress, self.size, now)
             return False
         if self._draft.over:
             return now - since > AFTER_END_SECONDS
-        return self._draft.reason is not None and now - since > AFTER_STOP_SECONDS
+        if self._draft.reason is not None:
+            return now - since > AFTER_STOP_SECONDS
+        # httpx times plain silence itself, but any byte starts its clock again.
+        if self._timeout is not None and self.size != size:
+            self._stalled = now - since > self._timeout
+        return self._stalled
 
 
 class _EventStream(httpx.Response):
@@ -225,6 +253,10 @@ def _request(url: httpx.URL, headers: dict[str, str], body: bytes) -> httpx.Requ
     return httpx.Request("POST", url, headers=framing | headers, stream=httpx.ByteStream(body))
 
 
+def _is_ping(data: str, name: str) -> bool:
+    return name in ("ping", "keepalive") or not data.lstrip().startswith("{")
+
+
 def _first_bytes(chunks: Iterator[bytes]) -> bytes:
     """Enough of a body to get past white space and a byte order mark."""
     start = b""
@@ -244,7 +276,9 @@ def _refusal(response: httpx.Response, body: str) -> RequestError:
     should_retry = response.headers.get("x-should-retry")
     if should_retry and type(error) is RequestError:
         error.transient = should_retry == "true"
-    error.wait = _retry_after(response.headers)
+    wait = _retry_after(response.headers)
+    if wait is not None:
+        error.wait = wait
     return error
 
 

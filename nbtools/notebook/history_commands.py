@@ -63,6 +63,7 @@ def _is_another_notebook(session: Session, path: Path) -> bool:
 
 def _reset(session: Session) -> list[str]:
     session.tracker.reset()
+    session.chat.route.forget_lessons()
     session.last = None
     note = "The turns above this cell are forgotten; the settings and the tools stay."
     below = len(seen(session.tracker.order.cells))

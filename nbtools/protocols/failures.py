@@ -5,29 +5,15 @@ of the error count as much as its status. The kind of failure decides which fix 
 offered, and `transient` decides whether the request is tried again.
 """
 
+import contextlib
 import re
 from typing import Any, NamedTuple
 
 from nbtools.errors import AuthError, ContextError, NotFoundError, QuotaError, RequestError
-from nbtools.protocols import jsontext
+from nbtools.protocols import jsontext, wordings
 from nbtools.record import Json
 from nbtools.util.text import one_line
 
-_QUOTA = re.compile(
-    r"insufficient[_ ](user_)?(quota|balance|credits)|credit.balance|billing_(hard|error)"
-    r"|(spend|usage)_limit|api usage limits|exceeded_current_quota|余额不足|额度不足|额度已用尽"
-)
-_CONTEXT = re.compile(
-    r"context_length_exceeded|(prompt|input) is too long|maximum context length|input length"
-    r"|exceed.{0,30}(context|token limit|number of tokens)|request.too.large"
-)
-_KEY = re.compile(
-    r"authentication_error|(invalid|incorrect).api.key|api.key.{0,12}(invalid|not valid|expired)"
-)
-_MODEL = re.compile(
-    r"model_not_found|invalid.model|not a valid model|model.{0,80}not (exist|found)"
-)
-_PERMANENT = re.compile(r"invalid|permission|not_found|unsupported|content_(filter|policy)")
 _ERROR_STATUS = re.compile(r"\b[45]\d\d\b")
 _TITLE = re.compile(r"<title[^>]{0,200}>([^<]{0,200})", re.IGNORECASE)
 
@@ -36,6 +22,25 @@ _TRANSIENT_STATUSES = (408, 409, 429)
 # Every reply and every error of a model's API has at least one of these fields.
 _API_FIELDS = ("error", "type", "choices", "id")
 _MAX_MESSAGE = 600
+# How much of an error is searched for its meaning, and how much of a rejected call is quoted.
+_MAX_SEARCHED = 6000
+_MAX_WRITTEN = 1000
+
+_UNIT_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+class BadCallError(RequestError):
+    """The server checked the model's reply and rejected it. Users never see this class."""
+
+    written = ""
+    """What the model wrote, if the server says."""
+
+
+_KINDS: dict[wordings.Meaning, type[RequestError]] = {
+    "bad_call": BadCallError,
+    "quota": QuotaError,
+    "context": ContextError,
+}
 
 
 class _Complaint(NamedTuple):
@@ -44,6 +49,14 @@ class _Complaint(NamedTuple):
     message: str
     code: str = ""
     """The codes, types and parameter that came with the message, as one line."""
+    details: str = ""
+    """The rest of what it says, which is searched but not shown."""
+    written: str = ""
+
+    @property
+    def words(self) -> str:
+        said = f"{self.code} {self.message} {self.details}".lower().lstrip()
+        return re.sub(r"(?<=\d),(?=\d{3}\b)", "", said)  # "8,192" is one number.
 
 
 def from_status(status: int, body: str) -> RequestError:
@@ -69,6 +82,13 @@ def inside_reply(data: Any) -> RequestError:
     return error
 
 
+def is_oversized(error: Exception) -> bool:
+    """Whether a request was refused for its size, and so would be again."""
+    if not isinstance(error, RequestError):
+        return False
+    return isinstance(error, ContextError) or _meaning(error.message.lower()) == "oversized"
+
+
 def excerpt(body: str) -> str:
     """The start of a body that is not what was expected."""
     start = body[:20_000].lstrip()
@@ -87,7 +107,14 @@ def _complaint(data: Any) -> _Complaint:
         data = data["error"]
     if not isinstance(data, dict):
         return _Complaint(one_line(str(data), _MAX_MESSAGE))
-    return _Complaint(one_line(_message(data), _MAX_MESSAGE), one_line(_code(data)))
+    message = _message(data)
+    unshown = {name: data[name] for name in ("details", "n_ctx", "n_prompt_tokens") if name in data}
+    details = str(unshown or "")
+    if len(message) > _MAX_MESSAGE:
+        details += f" {message}"
+    written = one_line(str(data.get("failed_generation") or ""), _MAX_WRITTEN)
+    shown = one_line(message, _MAX_MESSAGE)
+    return _Complaint(shown, one_line(_code(data)), details[:_MAX_SEARCHED], written)
 
 
 def _message(error: Json) -> str:
@@ -121,34 +148,71 @@ def _code(error: Json) -> str:
 
 
 def _failure(complaint: _Complaint, status: int | None) -> RequestError:
-    words = f"{complaint.code} {complaint.message}".lower()
-    kind = _kind(words, status)
-    # Each specific kind needs the user to change something, so trying again cannot help.
-    transient = kind is RequestError and _is_transient(complaint.code, status)
-    return kind(complaint.message, status=status, code=complaint.code, transient=transient)
+    words = complaint.words
+    meaning = _meaning(words)
+    error = _kind(meaning, words, status)(complaint.message, status=status, code=complaint.code)
+    if isinstance(error, BadCallError):
+        error.written = complaint.written
+    elif isinstance(error, ContextError):
+        error.context_tokens = _stated_size(wordings.CONTEXT_SIZES, words)
+        error.request_tokens = _stated_size(wordings.REQUEST_SIZES, words)
+    elif type(error) is RequestError and meaning != "oversized":
+        # Each specific kind needs the user to change something, so trying again cannot help.
+        error.transient = meaning == "rate_limit" or _is_transient(complaint.code, status)
+        error.wait = _stated_wait(words)
+    return error
 
 
-def _kind(words: str, status: int | None) -> type[RequestError]:
-    if status == 402 or _QUOTA.search(words):
+def _meaning(words: str) -> wordings.Meaning | None:
+    for meaning, pattern in wordings.MEANINGS:
+        if re.search(pattern, words):
+            return meaning
+    return None
+
+
+def _kind(meaning: wordings.Meaning | None, words: str, status: int | None) -> type[RequestError]:
+    if status == 402:
         return QuotaError
-    if status == 413 or _CONTEXT.search(words):
+    if meaning:
+        return _KINDS.get(meaning, RequestError)
+    if status == 413:
         return ContextError
     if _is_server_fault(status):
         # Any key or model that a failing gateway mentions may be its upstream's, not the user's.
         return RequestError
-    if status == 401 or _KEY.search(words):
+    if status == 401 or re.search(wordings.BAD_KEY, words):
         return AuthError
-    if status in (404, 405) or _MODEL.search(words):
+    if status in (404, 405) or re.search(wordings.NO_MODEL, words):
         return NotFoundError
     return RequestError
 
 
 def _is_transient(code: str, status: int | None) -> bool:
-    if "tool_use_failed" in code:
-        return True  # This is Groq's word for a malformed call. The next sample may be sound.
     if status is None:
-        return not _PERMANENT.search(code.lower())
+        return not re.search(wordings.PERMANENT, code.lower())
     return _is_server_fault(status) or status in _TRANSIENT_STATUSES
+
+
+def _stated(patterns: list[str], words: str) -> str:
+    """What the first pattern that fits captures."""
+    for pattern in patterns:
+        found = re.search(pattern, words)
+        if found:
+            return found[1]
+    return ""
+
+
+def _stated_size(patterns: list[str], words: str) -> int | None:
+    with contextlib.suppress(ValueError):
+        return int(_stated(patterns, words))
+    return None
+
+
+def _stated_wait(words: str) -> float | None:
+    amounts = re.findall(r"(\d*\.?\d+) ?(ms|mil|[hms])", _stated(wordings.WAITS, words))
+    if not amounts:
+        return None
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in amounts)
 
 
 def _is_server_fault(status: int | None) -> bool:

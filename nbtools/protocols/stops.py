@@ -7,6 +7,8 @@ is in lower case.
 import re
 
 from nbtools.errors import RequestError
+from nbtools.protocols import wordings
+from nbtools.protocols.failures import BadCallError
 from nbtools.record import Stop
 from nbtools.util.text import one_line
 
@@ -59,6 +61,8 @@ def meaning(reason: str) -> Stop:
     """How the reply ended. Raises if the server gave up, since another attempt may succeed."""
     if reason in _GAVE_UP:
         raise RequestError(f"The server gave up on the reply ({reason}).", transient=True)
+    if reason not in _STOPS and re.search(wordings.BAD_CALL, reason):
+        raise BadCallError(f"The tool call could not be read ({one_line(reason, 60)}).")
     # After an unknown reason the reply may be incomplete, so none of its calls should run.
     return _STOPS.get(reason, "truncated")
 

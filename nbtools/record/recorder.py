@@ -115,15 +115,18 @@ class Recorder:
             _write(self._open_round(), model=model, host=host, protocol=protocol, origin=origin)
             self._emit("round_addressed")
 
-    def round_noted(self, note: str, instruction: str | None = None) -> None:
-        """There is something to tell the user, and perhaps a new instruction for the model."""
+    def round_noted(self, note: str) -> None:
+        """There is something to tell the user."""
         with self._lock:
             round = self._open_round()
             note = keys.hide(note)
             _write(round, notes=round.notes.plus([note]))
-            if instruction is not None:
-                _write(round, instruction=instruction)
             self._emit("round_noted", text=note)
+
+    def instruction_changed(self, instruction: str) -> None:
+        """The next attempt tells the model something else."""
+        with self._lock:
+            _write(self._open_round(), instruction=keys.hide(instruction))
 
     def request_sent(
         self,
@@ -163,9 +166,17 @@ class Recorder:
             self._emit_streamed(round)
             self._emit("response_ended")
 
-    def request_retried(self, reason: str) -> None:
+    def reply_discarded(self) -> None:
+        """What has come of the reply cannot be trusted, so none of it is shown or sent back."""
         with self._lock:
             round = self._open_round()
+            round.live.draft = None
+            _write(round, parts=FrozenList())
+
+    def request_retried(self, reason: str, wait: float = 0.0) -> None:
+        with self._lock:
+            round = self._open_round()
+            round.live.wait = wait
             reason = keys.hide(reason)
             _keep_draft(round)
             _write(round, retries=round.retries.plus([reason]))

@@ -252,6 +252,8 @@ class LiveRound:
     draft: Streaming | None = None
     exchange: Exchange | None = None
     """The bytes of the last attempt."""
+    wait: float = 0.0
+    """The seconds that are being waited out before the next attempt."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

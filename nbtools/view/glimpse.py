@@ -29,7 +29,7 @@ def state(turn: Turn) -> object:
     if last is None:
         return None
     statuses = [call.status for call in last.calls]
-    return last, _amounts_streamed(last), len(last.retries), statuses
+    return last, _amounts_streamed(last), len(last.retries), last.live.wait, statuses
 
 
 def _amounts_streamed(round: Round) -> list[int]:

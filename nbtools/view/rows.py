@@ -165,6 +165,8 @@ def _round_progress(round: Round) -> str:
         return f"{usage.input:,} → {usage.output:,} tokens"
     if not streaming.in_progress(round):
         return ""
+    if round.live.wait >= 1:
+        return f"waiting {round.live.wait:.0f} s to try again"
     if round.first_token is None:
         return "waiting for the model"
     return "streaming"

@@ -12,7 +12,7 @@ from nbtools.protocols import failures
     ("status", "error", "kind", "transient"),
     [
         (400, {"message": "Bad field"}, RequestError, False),
-        (400, {"code": "tool_use_failed"}, RequestError, True),
+        (400, {"code": "tool_use_failed"}, failures.BadCallError, False),
         (400, {"message": "prompt is too long"}, ContextError, False),
         (400, {"message": "API key not valid"}, AuthError, False),
         (400, {"message": "The model m does not exist"}, NotFoundError, False),
