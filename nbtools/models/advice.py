@@ -3,6 +3,7 @@
 import re
 
 from nbtools.errors import AuthError, ContextError, NotFoundError, QuotaError, RequestError
+from nbtools.models import culprits
 from nbtools.models.credentials import NO_VARIABLE, Key
 from nbtools.models.remedies import words
 from nbtools.protocols import failures
@@ -48,6 +49,7 @@ def explained(error: RequestError, round: Round, url: str, key: Key, setup: Setu
         final.context_tokens = error.context_tokens
         final.request_tokens = error.request_tokens
     fix = _for_the_key(error, key) or _for_the_address(error, round.model, url)
+    fix = fix or culprits.refused_tool(error.message, round)
     fix = fix or _for_the_size(error) or _other(error, setup)
     final.args = (f"{source}: {final.message}\n{fix}".strip(),)
     return final

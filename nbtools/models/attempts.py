@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from nbtools import keys, protocols
 from nbtools.errors import RequestError
-from nbtools.models import redaction
+from nbtools.models import redaction, unforced
 from nbtools.models.allowance import Selection
 from nbtools.models.bodies import BodyWriter
 from nbtools.models.context_window import Sent
@@ -29,8 +29,6 @@ from nbtools.util import urls
 if TYPE_CHECKING:
     from nbtools.models.http_model import HttpModel
     from nbtools.models.transport import Post
-
-_UNFORCED = "The server refuses a forced choice, so the model was told to call instead."
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,17 +55,27 @@ class Attempts:
         self.lessons = Lessons(model)
         self.correction = ""
         """What the model is told about a reply of its own that the server rejected."""
+        self.schema_refused = False
+        """The server refused this request in schema mode, though it may take others."""
         self._instruction = self._round.instruction
         self._first_endpoint = writer.endpoint
         self._write_with(writer)
 
     @property
     def choice(self) -> str:
-        """The choice as it is sent, which is auto once the server has refused to force."""
+        """The choice as it is sent, which forces nothing once the server has refused that."""
+        return self._stand_in.choice if self._stand_in else self._round.choice
+
+    @property
+    def _stand_in(self) -> unforced.StandIn | None:
         asked = self._round.choice
-        if forces(asked) and "no_forcing" in self.lessons.quirks:
-            return "auto"
-        return asked
+        quirks = self.lessons.quirks
+        if not forces(asked) or "no_forcing" not in quirks:
+            return None
+        if self.schema_refused:
+            quirks |= {"no_schema_mode"}
+        setup = self._recorder.turn.setup
+        return unforced.stand_in(setup, asked, self._instruction, self.endpoint.protocol, quirks)
 
     @property
     def has_switched(self) -> bool:
@@ -109,7 +117,9 @@ class Attempts:
         secrets = self.secrets(address)
         left_out = self.selection.left_out(quirks)
         spoiled = self.lessons.spoiled
-        body = self.writer.write(self.choice, quirks, spoiled, left_out, address.call_opening)
+        body = self.writer.write(
+            self.choice, quirks, spoiled, left_out, address.call_opening, self._round.schema_mode
+        )
         exchange = Exchange(
             redaction.url(address.url, secrets),
             redaction.request_headers(headers, address.key, address.url),
@@ -171,15 +181,17 @@ class Attempts:
         asked = self._round.choice
         if asked == "auto":
             return
-        unforced = self.choice != asked
-        narrowed = "no_named_choice" in self.lessons.quirks and not unforced
-        self._recorder.choice_adapted(narrowed, unforced)
+        stand_in = self._stand_in
+        schema_mode = stand_in is not None and stand_in.schema_mode
+        in_words = stand_in is not None and not schema_mode
+        narrowed = "no_named_choice" in self.lessons.quirks and not in_words
+        self._recorder.choice_adapted(narrowed, in_words, schema_mode)
 
     def _record_instruction(self) -> None:
         """Additions go at the end, where replay expects them."""
         instruction = f"{self._instruction} {self.correction}".strip()
         asked = self._round.choice
-        if self.choice != asked and demand(asked) not in instruction:
+        if self._round.unforced and demand(asked) not in instruction:
             instruction = f"{instruction} {demand(asked)}".lstrip()
         if instruction != self._round.instruction:
             self._recorder.instruction_changed(instruction)
@@ -209,8 +221,8 @@ class Attempts:
     def _accepted(self, reply: Reply) -> Reply:
         """Keep the changes that got the request through, and tell the user what they cost."""
         notes = self.selection.accepted(self._round)
-        if self._round.unforced:
-            notes.insert(0, _UNFORCED)
+        if self._stand_in:
+            notes.insert(0, self._stand_in.note)
         self.lessons.keep()
         if self.has_switched:
             self._model.endpoint = self.endpoint

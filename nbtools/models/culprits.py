@@ -22,4 +22,4 @@ def refused_tool(message: str, round: Round) -> str:
         return ""
     fields = sent[place].get("function", sent[place])
     name = fields.get("name") or fields.get("type")
-    return f"That is the tool {name}. Change or remove it; `%tools schema {name}` shows what is sent."
+    return f"That is the tool {name}. Change or remove it; `%tools schema` shows what is sent."

@@ -17,21 +17,21 @@ class Dialect:
     provider: str
     model: str
     quirks: tuple[Quirk, ...]
-    protocol: str = "chat"
+    protocols: tuple[str, ...] = ("chat", "responses")
 
 
 _ANY = ".*"
 
 _DIALECTS = [
     Dialect(_ANY, r"claude-(3|haiku-4|(sonnet|opus)-4(-[015]\b|-20|$|@))", ("thinking_budget",),
-            "messages"),
-    Dialect("minimax", _ANY, ("thinking_budget",), "messages"),
-    Dialect("llamacpp|lmstudio|ollama|vllm", _ANY, ("output_cap_8k",), "messages"),
-    Dialect("azure", _ANY, ("encrypts_on_request",), "responses"),
+            ("messages",)),
+    Dialect("minimax", _ANY, ("thinking_budget",), ("messages",)),
+    Dialect("llamacpp|lmstudio|ollama|vllm", _ANY, ("output_cap_8k",), ("messages",)),
+    Dialect("azure", _ANY, ("encrypts_on_request",)),
     Dialect("openrouter", r"^~?anthropic/", ("cache_on_request",)),
     Dialect("gemini", r"gemini-(?![12]\b)", ("needs_signature",)),
     Dialect("qwen|siliconflow", _ANY, ("thinking_budget",)),
-    Dialect("deepseek", _ANY, ("off_by_thinking_type", "no_schema_mode")),
+    Dialect("deepseek", _ANY, ("off_by_thinking_type", "no_schema_mode"), ("chat",)),
     Dialect("moonshot", r"kimi-k2\.[56]", ("thinking_switch", "needs_reasoning")),
     Dialect("moonshot|cerebras", r"kimi-k3", ("efforts_low_high_max",)),
     Dialect("zhipu|zai", r"glm-(4|5(?!\.[2-9]))", ("thinking_switch",)),
@@ -54,7 +54,7 @@ def quirks_of(provider: str, model: str, protocol: str) -> Quirks:
     family = provider.partition("-")[0]
     quirks: set[Quirk] = set()
     for row in _DIALECTS:
-        if row.protocol != protocol or not re.fullmatch(row.provider, family):
+        if protocol not in row.protocols or not re.fullmatch(row.provider, family):
             continue
         if re.search(row.model, model.lower()):
             quirks.update(row.quirks)

@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from nbtools import keys, protocols
 from nbtools.errors import ConfigError
-from nbtools.models import homes
+from nbtools.models import dialects, homes
 from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
 from nbtools.protocols.base import Protocol, Quirks
 from nbtools.util import urls
@@ -81,7 +81,7 @@ def resolve(model: str, base_url: str | None = None, protocol: str | None = None
     if base_url:
         return _at_url(normalize(model), _parsed(base_url), chosen, None)
     if is_local(model):
-        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images"})
+        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images", "output_cap_8k"})
         return Endpoint(_local_name(model), "", chosen or protocols.named("chat"), quirks=quirks)
     provider, model = _provider_of(normalize(model))
     base_url = provider.moved_to or provider.base
@@ -113,12 +113,15 @@ def _at_url(
         usual = protocols.named("messages")
     provider = provider or _provider_at(_site(url), chosen or usual)
     quirks: Quirks = frozenset()
+    owner = ""
     if provider and _is_own_server(provider, url):
+        owner = provider.name
         quirks = frozenset(provider.quirks)
         if provider.protocol != "chat":
             usual = protocols.named(provider.protocol)
     base_path, spelled = _split_path(url.path.rstrip("/"), provider)
     protocol = chosen or spelled or usual
+    quirks |= dialects.quirks_of(owner, model, protocol.name)
     if provider is PROVIDERS["azure"] and protocol.name != "chat":
         # It is only Azure's Chat Completions that has no part for a file.
         quirks -= {"no_pdfs"}

@@ -5,7 +5,7 @@ The first of these that applies is done, and the request goes again:
 1. The server rejected the model's own call. The model is told why.
 2. The server wants a key, and the user types one.
 3. The server says to use the Responses API, and the user chose no protocol.
-4. The server refuses a forced choice, so the model is told in words to call.
+4. The server refuses a forced choice, so `unforced` stands in for it; or it refuses schema mode.
 5. The server refuses an image or a PDF, and `allowance` has words go in its place.
 6. The server names something in the request that `remedies` can leave out.
 7. The server refuses earlier reasoning, which is then left out.
@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 from nbtools.errors import AuthError, ContextError, ModelError, NotFoundError, RequestError
-from nbtools.models import advice, redaction, remedies
+from nbtools.models import advice, redaction, remedies, unforced
 from nbtools.models.attempts import Address, Attempts
 from nbtools.models.waits import Waits
 from nbtools.protocols.base import Quirk, demand, forces
@@ -86,8 +86,11 @@ class Recovery:
             self._against_chat = error
             self._attempts.switch_to_responses()
             return "on the Responses API"
+        if self._round.schema_mode and unforced.lacks_schema_mode(error):
+            self._lessons.quirks |= {"no_schema_mode"}
+            return "without JSON schema mode"
         if remedies.blames_choice(error):
-            return self._stop_forcing()
+            return self._stop_forcing() or self._leave_schema_mode()
         return self._leave_out_files(error) or self._remedy(error) or self._drop_reasoning(error)
 
     def _correct(self, error: BadCallError) -> str:
@@ -119,6 +122,12 @@ class Recovery:
         self._lessons.quirks |= {"no_forcing"}
         return "without forcing"
 
+    def _leave_schema_mode(self) -> str:
+        if not self._round.schema_mode:
+            return ""
+        self._attempts.schema_refused = True
+        return "without JSON schema mode"
+
     def _leave_out_files(self, error: RequestError) -> str:
         selection = self._attempts.selection
         quirk = selection.missing_ability(error)
@@ -130,7 +139,7 @@ class Recovery:
         return "the model takes no images, so it gets a note for each"
 
     def _remedy(self, error: RequestError) -> str:
-        if not remedies.is_about_the_request(error):
+        if not remedies.is_about_the_request(error) and not remedies.blames_output_cap(error):
             return ""
         exchange = self._round.live.exchange
         assert exchange is not None
@@ -170,6 +179,8 @@ class Recovery:
         was_forced = bool(self._stop_forcing())
         if was_forced:
             yield "without forcing"
+        if self._leave_schema_mode():
+            yield "without JSON schema mode"
         if not self._attempts.selection.try_without_new_files():
             return
         if was_forced:

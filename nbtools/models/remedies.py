@@ -34,6 +34,8 @@ class Remedy:
         return quirks | {self.quirk}
 
 
+_OUTPUT_CAP = r"max_(completion_)?tokens|output tokens|in the completion"
+
 _REMEDIES = [
     Remedy(r"stream_options|include_usage", '"stream_options"', "no_stream_options",
            "stream_options is left out"),
@@ -49,7 +51,7 @@ _REMEDIES = [
            "reasoning is off, or this model takes no tools on Chat Completions",
            protocol="chat"),
     Remedy(r"reasoning_content.*(missing|required|passed back)|missing.{0,12}reasoning_content",
-           '"tool_calls"', "needs_reasoning", "earlier calls get an empty reasoning_content",
+           '"assistant"', "needs_reasoning", "earlier replies get a blank reasoning_content",
            protocol="chat"),
     Remedy(r"reasoning(_content|_details)?\b(?!_)|extra_content",
            r'"(reasoning|reasoning_content|reasoning_details|extra_content)":',
@@ -63,6 +65,18 @@ _REMEDIES = [
            "calls get nine-character ids"),
     Remedy(r"role 'user' after role 'tool'", '"role":"tool"', "no_user_after_tool",
            "an assistant message follows the results"),
+    Remedy(_OUTPUT_CAP, '"max_tokens":32000,', "output_cap_8k", "max_tokens is 8,192",
+           protocol="messages"),
+    Remedy(_OUTPUT_CAP, '"max_tokens":8192,', "output_cap_4k", "max_tokens is 4,096",
+           protocol="messages"),
+    Remedy(r"not support\w* the effort|effort.*not (supported|permitted)|output_config: extra",
+           '"effort":', "thinking_budget", "the effort goes as a budget", protocol="messages"),
+    Remedy(r"missing.{0,12}thought.?signature", '"tool_calls"', "needs_signature",
+           "calls that the model did not sign get a stand-in", protocol="chat"),
+    Remedy(r"encrypted content is not supported|\binclude\b", r'"reasoning\.encrypted_content"',
+           "encrypts_on_request", "encrypted reasoning is not asked for", on=False),
+    Remedy(r"thinking|content.*string", '"type":"thinking"', "no_reasoning_back",
+           "reasoning is not sent back", protocol="chat"),
 ]  # fmt: skip
 
 _STALE_REASONING = re.compile(
@@ -80,7 +94,7 @@ def words(error: RequestError) -> str:
 
 
 def remedy_for(error: RequestError, body: bytes, protocol: str, tried: set[Quirk]) -> Remedy | None:
-    if not is_about_the_request(error):
+    if not is_about_the_request(error) and not blames_output_cap(error):
         return None
     for remedy in _REMEDIES:
         if remedy.quirk not in tried and remedy.fits(error, body, protocol):
@@ -96,6 +110,11 @@ def is_about_the_request(error: RequestError) -> bool:
         return "support" in words(error)  # This is how llama.cpp refuses images.
     # OpenRouter refuses them with a 404.
     return error.status in (400, 404, 415, 422)
+
+
+def blames_output_cap(error: RequestError) -> bool:
+    """Some servers count the cap towards the context, so a lower one may let the request fit."""
+    return isinstance(error, ContextError) and bool(re.search(_OUTPUT_CAP, words(error)))
 
 
 def blames_reasoning(error: RequestError) -> bool:

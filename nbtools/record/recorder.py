@@ -146,7 +146,9 @@ class Recorder:
     def choice_adapted(self, narrowed: bool, unforced: bool, schema_mode: bool = False) -> None:
         """The round's tool choice goes to this server in another form."""
         with self._lock:
-            _write(self._open_round(), narrowed=narrowed, unforced=unforced, schema_mode=schema_mode)
+            _write(
+                self._open_round(), narrowed=narrowed, unforced=unforced, schema_mode=schema_mode
+            )
 
     def draft_grew(self) -> bool:
         """More of the reply has come. Returns whether anyone wants to hear of further growth."""

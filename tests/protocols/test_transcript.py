@@ -124,7 +124,7 @@ def test_quirks_of_chat_completions():
     quirks = ["null_content", "needs_reasoning", "no_user_after_tool", "no_images"]
     rounds = round(call(images=[IMAGE])), round(Text("A"), instruction="I")
     sent = messages([turn(*rounds)], quirks=quirks)
-    assert sent[1]["reasoning_content"] == ""
+    assert sent[1]["reasoning_content"] == " "
     blind = "R\n[The user can see the image; you cannot.]"
     assert [message["content"] for message in sent] == ["Q", None, blind, "OK.", "I", "A"]
 
