@@ -44,6 +44,8 @@ _DIALECTS = [
     Dialect("cerebras|fireworks|groq|together", r"gpt-oss", ("efforts_low_to_high",)),
     Dialect("cerebras", r"^zai", ("reasoning_in_tags",)),
     Dialect("mistral", r"mistral-(small|medium)", ("efforts_none_or_high",)),
+    # It ignores tool_choice, so no refusal would ever teach this.
+    Dialect("ollama", _ANY, ("no_forcing",)),
     # These hold every token of a reply to the schema, so no call could begin.
     Dialect("fireworks|llamacpp|lmstudio|ollama|vllm", _ANY, ("schema_mode_blocks_calls",)),
 ]  # fmt: skip

@@ -47,6 +47,9 @@ class Recovery:
         self._round = self._recorder.round
         self._waits = Waits(attempts.context)
         self._tried: set[Quirk] = set()
+        if self._recorder.turn.setup.max_tokens:
+            # Only a cap of our own choosing may be lowered.
+            self._tried |= {"output_cap_8k", "output_cap_4k"}
         self._corrections = 0
         self._guesses = self._likely_changes()
         self._unexplained: RequestError | None = None
@@ -91,7 +94,10 @@ class Recovery:
             return "without JSON schema mode"
         if remedies.blames_choice(error):
             return self._stop_forcing() or self._leave_schema_mode()
-        return self._leave_out_files(error) or self._remedy(error) or self._drop_reasoning(error)
+        change = self._leave_out_files(error) or self._remedy(error) or self._drop_reasoning(error)
+        if not change and remedies.is_about_the_request(error):
+            return self._leave_schema_mode()
+        return change
 
     def _correct(self, error: BadCallError) -> str:
         if self._corrections == CORRECTIONS:
@@ -179,8 +185,6 @@ class Recovery:
         was_forced = bool(self._stop_forcing())
         if was_forced:
             yield "without forcing"
-        if self._leave_schema_mode():
-            yield "without JSON schema mode"
         if not self._attempts.selection.try_without_new_files():
             return
         if was_forced:

@@ -1,4 +1,4 @@
-"""What takes the place of a forced choice, on a server that refuses one.
+"""What takes the place of a forced choice, on a server that refuses or ignores one.
 
 Structured output is asked for in the protocol's JSON schema mode, where that can be used. The text
 that comes back is read as a call to the answer's tool, so the rest of the turn is as usual. In any
@@ -13,8 +13,10 @@ from nbtools.protocols.base import Protocol, Quirks, choice_in_schema_mode, dema
 from nbtools.protocols.strict import InexpressibleError
 from nbtools.record import Setup
 
-_CAUSE = "The server refuses a forced choice"
-_THE_MODE = re.compile(r"response_format|json_schema|text\.format|output_config|structured output")
+_CAUSE = "The server takes no forced choice"
+_THE_MODE = re.compile(
+    r"response_format|json_schema|text\.format|output_config(?!\.effort)|structured output"
+)
 _THIS_REQUEST = re.compile(r"invalid schema|format\.schema|too (complex|large|many)|combined|tool")
 
 
