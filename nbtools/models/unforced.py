@@ -13,7 +13,7 @@ from nbtools.protocols.base import Protocol, Quirks, choice_in_schema_mode, dema
 from nbtools.protocols.strict import InexpressibleError
 from nbtools.record import Setup
 
-_CAUSE = "The server takes no forced choice"
+_CAUSE = "The server ignores or refuses a forced choice"
 _THE_MODE = re.compile(
     r"response_format|json_schema|text\.format|output_config(?!\.effort)|structured output"
 )

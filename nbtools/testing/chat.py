@@ -27,7 +27,7 @@ _PARTS = {
     "system": ["text"],
     "developer": ["text"],
     "user": ["text", "image_url", "input_audio", "file"],
-    "assistant": ["text", "refusal"],
+    "assistant": ["text", "refusal", "thinking"],  # Mistral adds the last.
     "tool": ["text"],
 }
 _STOPS: dict[str | None, str] = {"length": "length", "refusal": "content_filter"}
