@@ -239,6 +239,7 @@ class MessagesDraft(Draft):
             cached=cached,
             cache_write=cache_write,
             searches=self.tokens("server_tool_use.web_search_requests") or succeeded,
+            reasoning=self.tokens("output_tokens_details.thinking_tokens"),
         )
 
     def native(self) -> list[Json] | None:

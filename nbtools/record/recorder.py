@@ -115,15 +115,18 @@ class Recorder:
             _write(self._open_round(), model=model, host=host, protocol=protocol, origin=origin)
             self._emit("round_addressed")
 
-    def round_noted(self, note: str, instruction: str | None = None) -> None:
-        """There is something to tell the user, and perhaps a new instruction for the model."""
+    def round_noted(self, note: str) -> None:
+        """There is something to tell the user."""
         with self._lock:
             round = self._open_round()
             note = keys.hide(note)
             _write(round, notes=round.notes.plus([note]))
-            if instruction is not None:
-                _write(round, instruction=instruction)
             self._emit("round_noted", text=note)
+
+    def instruction_changed(self, instruction: str) -> None:
+        """The next attempt tells the model something else."""
+        with self._lock:
+            _write(self._open_round(), instruction=keys.hide(instruction))
 
     def request_sent(
         self,
@@ -140,10 +143,12 @@ class Recorder:
             self._told = {"text": 0, "reasoning": 0}
             self._emit("request_sent")
 
-    def choice_adapted(self, narrowed: bool, unforced: bool) -> None:
+    def choice_adapted(self, narrowed: bool, unforced: bool, schema_mode: bool = False) -> None:
         """The round's tool choice goes to this server in another form."""
         with self._lock:
-            _write(self._open_round(), narrowed=narrowed, unforced=unforced)
+            _write(
+                self._open_round(), narrowed=narrowed, unforced=unforced, schema_mode=schema_mode
+            )
 
     def draft_grew(self) -> bool:
         """More of the reply has come. Returns whether anyone wants to hear of further growth."""
@@ -163,9 +168,17 @@ class Recorder:
             self._emit_streamed(round)
             self._emit("response_ended")
 
-    def request_retried(self, reason: str) -> None:
+    def reply_discarded(self) -> None:
+        """What has come of the reply cannot be trusted, so none of it is shown or sent back."""
         with self._lock:
             round = self._open_round()
+            round.live.draft = None
+            _write(round, parts=FrozenList())
+
+    def request_retried(self, reason: str, wait: float = 0.0) -> None:
+        with self._lock:
+            round = self._open_round()
+            round.live.wait = wait
             reason = keys.hide(reason)
             _keep_draft(round)
             _write(round, retries=round.retries.plus([reason]))
@@ -177,7 +190,7 @@ class Recorder:
             self.round_addressed(saved.model, saved.host, saved.protocol, saved.origin)
             _write(self.round, instruction=saved.instruction, prefix=saved.prefix)
             _write(self.round, unsent=saved.unsent, narrowed=saved.narrowed)
-            _write(self.round, unforced=saved.unforced)
+            _write(self.round, unforced=saved.unforced, schema_mode=saved.schema_mode)
             _write(self.round, blind=saved.blind, scripted=saved.scripted, replayed=True)
 
     def reply_received(self, reply: Reply) -> None:

@@ -40,3 +40,8 @@ class Setup:
     @property
     def offers_search(self) -> bool:
         return any(tool.by_provider for tool in self.tools)
+
+    @property
+    def answer(self) -> Definition:
+        """The tool that `answer_tool` names."""
+        return next(tool for tool in self.tools if tool.name == self.answer_tool)

@@ -266,6 +266,8 @@ class LiveRound:
     draft: Streaming | None = None
     exchange: Exchange | None = None
     """The bytes of the last attempt."""
+    wait: float = 0.0
+    """The seconds that are being waited out before the next attempt."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -286,6 +288,8 @@ class Round:
     """The server cannot be told `choice`, so it was offered only the chosen tool, or none."""
     unforced: bool = False
     """The server refuses a forced choice, so `instruction` went in place of `choice`."""
+    schema_mode: bool = False
+    """The server refuses a forced choice, so it was asked for text in the answer's schema."""
 
     parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None
