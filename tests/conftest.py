@@ -6,6 +6,7 @@ import pytest
 from nbtools import Chat
 from nbtools.models import http_model, providers
 from nbtools.testing import Provider
+from nbtools.util import env_file
 
 PROTOCOLS = ["chat", "messages", "responses"]
 
@@ -13,8 +14,9 @@ PROTOCOLS = ["chat", "messages", "responses"]
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     """No test may pick up a real key or endpoint."""
-    bases = [provider.base_variable for provider in providers.PROVIDERS.values()]
-    for name in (*providers.KEY_VARIABLES, *bases, "NBTOOLS_MODEL"):
+    monkeypatch.setattr(env_file, "NAME", ".env-of-no-test")
+    variables = (*providers.KEY_VARIABLES, *providers.BASE_VARIABLES, *providers.REGION_VARIABLES)
+    for name in (*variables, "NBTOOLS_MODEL"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -11,8 +11,9 @@ from typing import Any
 import httpx
 
 from nbtools.errors import ConfigError
-from nbtools.models.endpoint import BAD_URL
-from nbtools.util.text import one_line
+from nbtools.models.base_urls import BAD_URL
+from nbtools.util import fixes
+from nbtools.util.proxies import proxy_for
 from nbtools.util.threads import after_fork
 from nbtools.util.urls import is_loopback
 
@@ -115,17 +116,22 @@ def new_client(url: httpx.URL) -> httpx.Client:
     try:
         return _Client(
             verify=_tls_context(url),
-            trust_env=not is_loopback(url.host),
+            proxy=proxy_for(str(url)),
+            trust_env=False,
             limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),
         )
     except OSError as error:
         variables = " or ".join(_CA_VARIABLES)
         raise ConfigError(f"The certificates in {variables} cannot be read: {error}") from None
-    except (ValueError, ImportError, httpx.InvalidURL) as error:
-        # The rest of the message would repeat the proxy's URL, with its password.
-        reason = one_line(str(error).partition(" URL(")[0], 200)
-        message = f"The proxy in HTTPS_PROXY or ALL_PROXY cannot be used: {reason}"
-        raise ConfigError(message) from None
+    except ImportError:
+        fix = fixes.install(*fixes.EXTRAS["socks"])
+        raise ConfigError(f"A SOCKS proxy needs the socks extra. {fix}") from None
+    except (ValueError, httpx.InvalidURL):
+        # httpx's message would repeat the proxy's URL, with its password.
+        raise ConfigError(
+            f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY cannot be used. "
+            "It should look like http://host:port or socks5://host:port."
+        ) from None
 
 
 def _tls_context(url: httpx.URL) -> ssl.SSLContext:

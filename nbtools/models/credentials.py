@@ -1,15 +1,18 @@
 """Which key and headers go to a host. Each is bound to the host that it was given for."""
 
-import os
 import re
+import shlex
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from nbtools import keys
 from nbtools.errors import AuthError, ConfigError
+from nbtools.models import sources
 from nbtools.models.endpoint import Endpoint
-from nbtools.models.providers import KEY_VARIABLES, PROVIDERS
+from nbtools.models.providers import PROVIDERS
+from nbtools.models.sources import Sources, Variable
 from nbtools.util import urls
 from nbtools.util.text import normalize
 
@@ -17,7 +20,6 @@ NO_VARIABLE = "API_KEY"
 """Stands in for the variable's name where a host has none."""
 
 _KEY_LIKE = re.compile(r"(?=.*[a-z])[A-Za-z0-9]{24}")
-_OPENAI_SCOPES = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +29,27 @@ class Key:
     value: str
     variable: str = NO_VARIABLE
     source: Literal["variable", "argument", "prompt"] = "variable"
+    file: str = ""
+    """The path of the `.env` file that sets the variable, if it is not from the environment."""
+
+    @property
+    def command(self) -> str:
+        """A shell command that prints the key, if it is in a file. A shell has no such variable."""
+        if not self.file:
+            return ""
+        module = "nbtools.models.print_key"
+        return shlex.join([sys.executable, "-P", "-m", module, self.file, self.variable])
+
+
+@dataclass(frozen=True, repr=False)
+class _Reading:
+    """What the sources held for an endpoint, at the moment when they also gave its URL."""
+
+    key: Variable | None = None
+    scopes: Mapping[str, str] = field(default_factory=dict)
+
+
+_NOTHING_READ = _Reading()
 
 
 @dataclass(repr=False)
@@ -38,6 +61,7 @@ class Credentials:
     headers: dict[str, str] = field(default_factory=dict)
     prompted: str = ""
     """A key that was typed at the prompt."""
+    _readings: dict[Endpoint, _Reading] = field(default_factory=dict)
 
     def give(self, key: str | None, key_env: str | None, headers: Mapping[str, str] | None) -> None:
         """Set what is not None, or raise and change nothing."""
@@ -51,17 +75,23 @@ class Credentials:
             self.key = key
             self.key_env = key_env
 
+    def read(self, endpoint: Endpoint, current: Sources) -> None:
+        """Take an endpoint's key from the sources that gave its URL, or raise if they disagree.
+
+        A turn keeps to that key, even if one of its tools changes the variables.
+        """
+        self._refuse_a_files_url(endpoint, current)
+        key = self._key_in(current, endpoint) if self.key is None else None
+        is_openai = endpoint.provider is PROVIDERS["openai"] and not _speaks_messages(endpoint)
+        self._readings[endpoint] = _Reading(key, _openai_scopes(current) if is_openai else {})
+
     def find_key(self, endpoint: Endpoint) -> Key:
-        variables = self._variables(endpoint)
-        usual = next(iter(variables), NO_VARIABLE)
+        usual = next(iter(self._variables(endpoint)), NO_VARIABLE)
         if self.key:
             return Key(self.key, usual, "argument")
-        if self.key is not None:
-            return Key(self.prompted, usual, "prompt")
-        for variable in variables:
-            value = cleaned(os.environ.get(variable, ""))
-            if value:
-                return Key(value, variable)
+        found = self._readings.get(endpoint, _NOTHING_READ).key
+        if found and (value := cleaned(found.value)):
+            return Key(value, found.name, file=found.file)
         return Key(self.prompted, usual, "prompt")
 
     def expects_key(self, endpoint: Endpoint) -> bool:
@@ -75,12 +105,34 @@ class Credentials:
     def headers_for(self, endpoint: Endpoint, key: Key) -> dict[str, str]:
         headers = {"content-type": "application/json", "user-agent": "nbtools"}
         headers |= endpoint.protocol.headers
-        if endpoint.provider is PROVIDERS["openai"] and not _speaks_messages(endpoint):
-            headers |= _openai_scopes()
+        headers |= self._readings.get(endpoint, _NOTHING_READ).scopes
         if key.value:
             for name in _key_headers(endpoint, key):
                 headers[name] = f"Bearer {key.value}" if name == "authorization" else key.value
         return headers | self.headers
+
+    def _key_in(self, current: Sources, endpoint: Endpoint) -> Variable | None:
+        names = self._variables(endpoint)
+        if endpoint.provider is None or (self.key_env and not endpoint.moved_by):
+            # The user has named both the host and the variable, so either source will do.
+            return current.find(names)
+        offers = current.offers(endpoint.provider, names)
+        if endpoint.moved_by:
+            sources.refuse_disagreement(endpoint.site, *offers)
+        return sources.key_for(endpoint.site, *offers)
+
+    def _refuse_a_files_url(self, endpoint: Endpoint, current: Sources) -> None:
+        """A file that came with a project must not redirect a key that is given in code."""
+        moved_by, provider = endpoint.moved_by, endpoint.provider
+        if not (moved_by and moved_by.file and provider) or provider.lives_at(endpoint.site):
+            return
+        given = [self.key, *urls.header_secrets(self.headers)]
+        if any(secret and secret not in current.file.values.values() for secret in given):
+            raise ConfigError(
+                f"The key may be for another host, so nothing was sent: {moved_by.place} names "
+                f"{endpoint.host}, but the key is from api_key= or headers=. "
+                "Give base_url= beside it, or put the key in that file."
+            )
 
     def _variables(self, endpoint: Endpoint) -> tuple[str, ...]:
         if self.key_env:
@@ -92,7 +144,7 @@ class Credentials:
 
 def cleaned(key: str) -> str:
     """A key without what comes with it when it is pasted. From now on it is hidden."""
-    key = _trimmed(key)
+    key = sources.trimmed(key)
     if not re.fullmatch(r"[!-~]*", key):
         raise AuthError(
             "The key holds a space, a line break or a non-ASCII character; copy it again."
@@ -102,26 +154,15 @@ def cleaned(key: str) -> str:
 
 
 def remember_environment() -> None:
-    """Learn every key that the environment holds now, whether or not its host is in use."""
-    for variable in list(_key_variables):
-        value = os.environ.get(variable)
-        if value:
-            keys.remember(_trimmed(value))
-
-
-_key_variables = set(KEY_VARIABLES)
-"""The providers' variables, and each that any chat has named with `key_env`."""
-
-
-def _trimmed(key: str) -> str:
-    return key.strip().strip("\u200b\ufeff\"'").removeprefix("Bearer ").strip()
+    """Learn every key that the environment and the `.env` file hold now."""
+    sources.read().remember_keys()
 
 
 def _variable_name(written: str) -> str:
     name = normalize(written).lstrip("$")
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name) or _KEY_LIKE.search(name):
         raise ConfigError("The key's variable must be a name such as MY_KEY, not the key.")
-    _key_variables.add(name)
+    sources.watch_key(name)
     return name
 
 
@@ -131,7 +172,7 @@ def _speaks_messages(endpoint: Endpoint) -> bool:
 
 def _key_headers(endpoint: Endpoint, key: Key) -> tuple[str, ...]:
     """The protocol's own headers for a key, unless this host is known to want another."""
-    if key.variable == "ANTHROPIC_AUTH_TOKEN":
+    if key.variable == "ANTHROPIC_AUTH_TOKEN" or endpoint.provider is PROVIDERS["bedrock"]:
         return ("authorization",)
     if _speaks_messages(endpoint):
         if endpoint.host == "api.anthropic.com":
@@ -141,10 +182,10 @@ def _key_headers(endpoint: Endpoint, key: Key) -> tuple[str, ...]:
     return endpoint.protocol.key_headers
 
 
-def _openai_scopes() -> dict[str, str]:
+def _openai_scopes(current: Sources) -> dict[str, str]:
     scopes = []
-    for name, variable in _OPENAI_SCOPES.items():
-        value = os.environ.get(variable, "").strip()
-        if value:
-            scopes.append(urls.header(name, value))
+    for header, name in sources.OPENAI_SCOPES.items():
+        variable = current.find([name])
+        if variable:
+            scopes.append(urls.header(header, variable.value))
     return dict(scopes)

@@ -1,24 +1,17 @@
 """A model's name and a base URL, as people type them, to a URL and a protocol."""
 
-import contextlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import SplitResult, urlsplit
 
-from nbtools import keys, protocols
+from nbtools import protocols
 from nbtools.errors import ConfigError
-from nbtools.models import homes
-from nbtools.models.providers import LLAMA_CPP, PROVIDERS, Provider
+from nbtools.models import base_urls, homes
+from nbtools.models.providers import BY_NAME, LLAMA_CPP, PROVIDERS, REGION_VARIABLES, Provider
+from nbtools.models.sources import Sources, Variable
 from nbtools.protocols.base import Protocol, Quirks
-from nbtools.util import urls
 from nbtools.util.text import fingerprint, normalize
-
-# The text is not repeated, since it may be a key that was pasted into the wrong place.
-BAD_URL = "The base URL is not valid; it should look like https://host/v1."
-
-_VERSION = re.compile(r"/v\d+[a-z\d]*(/|$)", re.IGNORECASE)
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -33,6 +26,10 @@ class Endpoint:
     provider: Provider | None = None
     """The provider whose key variable may go to this host."""
     quirks: Quirks = frozenset()
+    pasted_url: str = ""
+    """Where `url` has a /v1 that the base URL lacked, this is the URL without it."""
+    moved_by: Variable | None = field(default=None, compare=False)
+    """The variable that gave the base URL, if one did."""
 
     @property
     def is_local(self) -> bool:
@@ -43,13 +40,13 @@ class Endpoint:
         """The scheme, host and port, to which a key or a header is bound."""
         if self.is_local:
             return "local"
-        return _site(urlsplit(self.url))
+        return base_urls.site(urlsplit(self.url))
 
     @cached_property
     def host(self) -> str:
         if self.is_local:
             return "local"
-        return urlsplit(self.url).netloc.rpartition("@")[2]
+        return base_urls.host(urlsplit(self.url))
 
     @cached_property
     def origin(self) -> str:
@@ -69,26 +66,47 @@ def provider_named(model: str) -> Provider | None:
     prefix, slash, _ = normalize(model).partition("/")
     if not slash:
         return None
-    return PROVIDERS.get(prefix.lower())
+    return BY_NAME.get(prefix.lower())
 
 
-def resolve(model: str, base_url: str | None = None, protocol: str | None = None) -> Endpoint:
+def resolve(model: str, base_url: str | None, protocol: str | None, sources: Sources) -> Endpoint:
     chosen = protocols.named(protocol) if protocol else None
     if not model.strip():
         raise ConfigError("The model's name is empty.")
     if base_url:
-        return _at_url(normalize(model), _parsed(base_url), chosen, None)
+        return _at_url(normalize(model), base_urls.parsed(base_url), chosen, None, sources)
     if is_local(model):
         quirks: Quirks = frozenset({*LLAMA_CPP, "no_images"})
         return Endpoint(_local_name(model), "", chosen or protocols.named("chat"), quirks=quirks)
-    provider, model = _provider_of(normalize(model))
-    base_url = provider.moved_to or provider.base
-    if not base_url:
+    provider, model = _provider_of(normalize(model), sources)
+    moved_by = sources.find(provider.base_variables)
+    url = _moved_url(moved_by) if moved_by else _usual_url(provider, sources)
+    return replace(_at_url(model, url, chosen, provider, sources), moved_by=moved_by)
+
+
+def _moved_url(variable: Variable) -> SplitResult:
+    try:
+        return base_urls.parsed(variable.value)
+    except ConfigError as error:
+        raise ConfigError(f"{error} It comes from {variable.place}.") from None
+
+
+def _usual_url(provider: Provider, sources: Sources) -> SplitResult:
+    if not provider.base:
         raise ConfigError(
-            f"Set {provider.base_variable} to your resource's URL, "
-            f"as with `%env {provider.base_variable}=URL`."
+            f"Set {provider.base_variable} to your resource's URL, beside its key: "
+            f"in a .env file, or with `%env {provider.base_variable}=URL`."
         )
-    return _at_url(model, _parsed(base_url), chosen, provider)
+    if not provider.is_regional:
+        return base_urls.parsed(provider.base)
+    variable = sources.find(REGION_VARIABLES)
+    region = normalize(variable.value).lower() if variable else ""
+    # Anything but a region's name could spell another host.
+    if not re.fullmatch(r"[a-z]+(-[a-z]+)+-[0-9]+", region):
+        raise ConfigError(
+            "Set AWS_REGION to a region's name: in a .env file, or with `%env AWS_REGION=us-east-1`."
+        )
+    return base_urls.parsed(provider.base.format(region=region))
 
 
 def _local_name(model: str) -> str:
@@ -103,25 +121,50 @@ def _local_name(model: str) -> str:
 
 
 def _at_url(
-    model: str, url: SplitResult, chosen: Protocol | None, provider: Provider | None
+    model: str,
+    url: SplitResult,
+    chosen: Protocol | None,
+    provider: Provider | None,
+    sources: Sources,
 ) -> Endpoint:
     """The protocol is the one chosen, else the one that the path spells, else the usual one."""
+    path, spelled = base_urls.split_path(url.path)
     usual = protocols.named("chat")
-    if _is_claude(model) or provider is PROVIDERS["anthropic"]:
+    if _is_claude(model) or provider is PROVIDERS["anthropic"] or base_urls.is_for_messages(path):
         usual = protocols.named("messages")
-    provider = provider or _provider_at(_site(url), chosen or usual)
+    provider = provider or _provider_at(base_urls.site(url), chosen or spelled or usual, sources)
     quirks: Quirks = frozenset()
     if provider and _is_own_server(provider, url):
         quirks = frozenset(provider.quirks)
         if provider.protocol != "chat":
             usual = protocols.named(provider.protocol)
-    base_path, spelled = _split_path(url.path.rstrip("/"), provider)
+    if provider is PROVIDERS["bedrock"] and not spelled:
+        path, name = base_urls.bedrock_route(path, model)
+        usual = protocols.named(name)
     protocol = chosen or spelled or usual
     if provider is PROVIDERS["azure"] and protocol.name != "chat":
         # It is only Azure's Chat Completions that has no part for a file.
         quirks -= {"no_pdfs"}
-    whole = url._replace(path=base_path + protocol.path, fragment="").geturl()
-    return Endpoint(model, whole, protocol, provider, quirks)
+    if spelled:
+        return Endpoint(model, _joined(url, path, protocol), protocol, provider, quirks)
+    whole, pasted = _whole_urls(url, path, protocol, provider)
+    return Endpoint(model, whole, protocol, provider, quirks, pasted)
+
+
+def _whole_urls(
+    url: SplitResult, path: str, protocol: Protocol, provider: Provider | None
+) -> tuple[str, str]:
+    """An endpoint's `url` and `pasted_url`. Only a server can tell whether it wants a /v1."""
+    if provider is PROVIDERS["azure"] or base_urls.is_azure(url):
+        path = base_urls.azure_path(path, protocol)
+    as_pasted = _joined(url, path, protocol)
+    if base_urls.may_lack_version(path):
+        return _joined(url, f"{path}/v1", protocol), as_pasted
+    return as_pasted, ""
+
+
+def _joined(url: SplitResult, path: str, protocol: Protocol) -> str:
+    return url._replace(path=path + protocol.path, fragment="").geturl()
 
 
 def _is_claude(model: str) -> bool:
@@ -132,22 +175,10 @@ def _is_own_server(provider: Provider, url: SplitResult) -> bool:
     """What a provider's own host does says nothing of a gateway in its BASE_URL variable."""
     if not provider.base or not provider.needs_key:
         return True  # It has no one host: each user runs or rents their own.
-    return _site(url) == _site(urlsplit(provider.base))
+    return provider.lives_at(base_urls.site(url))
 
 
-def _split_path(path: str, provider: Provider | None) -> tuple[str, Protocol | None]:
-    """The path up to a protocol's own part, and the protocol if the path spells one."""
-    for protocol in protocols.PROTOCOLS.values():
-        if path.lower().endswith(protocol.path):
-            return path[: -len(protocol.path)], protocol
-    if _VERSION.search(path):
-        return path, None
-    if provider is PROVIDERS["azure"] and not path:
-        return "/openai/v1", None
-    return f"{path}/v1", None
-
-
-def _provider_of(model: str) -> tuple[Provider, str]:
+def _provider_of(model: str, sources: Sources) -> tuple[Provider, str]:
     """The provider that a name means, and the name without its prefix."""
     prefix, _, rest = model.partition("/")
     provider = provider_named(model)
@@ -157,17 +188,17 @@ def _provider_of(model: str) -> tuple[Provider, str]:
         return provider, rest.strip()
     if _is_claude(model) and not model.lower().endswith(".gguf"):
         return PROVIDERS["anthropic"], model
-    if not homes.is_openai(model) and not PROVIDERS["openai"].moved_to:
+    if not homes.is_openai(model) and not sources.find(PROVIDERS["openai"].base_variables):
         raise ConfigError(homes.refusal(model))
     return PROVIDERS["openai"], model
 
 
-def _provider_at(site: str, protocol: Protocol) -> Provider | None:
+def _provider_at(site: str, protocol: Protocol, sources: Sources) -> Provider | None:
     """The provider that lives at a site, or that its variable has moved there."""
     for provider in PROVIDERS.values():
-        if provider.base and _site(urlsplit(provider.base)) == site:
+        if provider.lives_at(site):
             return provider
-    moved = [provider for provider in PROVIDERS.values() if _has_moved_to(provider, site)]
+    moved = [each for each in PROVIDERS.values() if _has_moved_to(each, site, sources)]
     # One gateway may stand in for several providers, with a key for each.
     for provider in moved:
         if (provider.protocol == "messages") == (protocol.name == "messages"):
@@ -175,32 +206,5 @@ def _provider_at(site: str, protocol: Protocol) -> Provider | None:
     return next(iter(moved), None)
 
 
-def _has_moved_to(provider: Provider, site: str) -> bool:
-    if provider.moved_to:
-        with contextlib.suppress(ConfigError):
-            return _site(_parsed(provider.moved_to)) == site
-    return False
-
-
-def _parsed(base_url: str) -> SplitResult:
-    text = normalize(base_url).strip("\"'<>").strip()
-    if "://" not in text:
-        text = f"{_likely_scheme(text)}://{text}"
-    url = urls.split(text)
-    # No host has these signs. They come from a variable that nothing expanded.
-    if url is None or re.search(r"[${}]", url.hostname or ""):
-        raise ConfigError(BAD_URL)
-    for secret in urls.url_secrets(text):
-        keys.remember(secret)
-    return url
-
-
-def _likely_scheme(address: str) -> str:
-    guess = urls.split(f"http://{address}")
-    if guess and urls.is_loopback(guess.hostname or ""):
-        return "http"
-    return "https"
-
-
-def _site(url: SplitResult) -> str:
-    return f"{url.scheme}://{url.hostname}:{url.port or _DEFAULT_PORTS.get(url.scheme)}"
+def _has_moved_to(provider: Provider, site: str, sources: Sources) -> bool:
+    return any(offer.url and offer.is_for(site) for offer in sources.offers(provider, ()))

@@ -7,7 +7,7 @@ never sent on a guess: `deepseek-r1` may be at DeepSeek, or on the user's own Ol
 import re
 
 from nbtools import keys
-from nbtools.models.providers import PROVIDERS
+from nbtools.models.providers import BY_NAME, PROVIDERS
 from nbtools.util.text import suggest
 
 _OPENAI = re.compile(
@@ -30,6 +30,13 @@ _FAMILIES = {
     "magistral": "mistral",
     "codestral": "mistral",
     "devstral": "mistral",
+    "glm": "zhipu",
+    "doubao": "ark",
+    "ep-": "ark",
+    "minimax": "minimax",
+    "grok": "xai",
+    "anthropic.": "bedrock",
+    "openai.": "bedrock",
 }
 _ANYWHERE = (
     "Write PROVIDER/NAME, such as openai/NAME or ollama/NAME, "
@@ -46,14 +53,17 @@ def refusal(model: str) -> str:
     if model.startswith("sk-") or keys.looks_random(model):
         # It is not repeated, since the output is saved with the notebook.
         return f"That looks like a key, and not like a model's name. {_ANYWHERE}"
-    if model.lower() in PROVIDERS:
+    if model.lower() in BY_NAME:
         return f"{model} is a provider. Name one of its models, as in {model.lower()}/NAME."
     if model.lower().endswith(".gguf"):
         return f"To run that file on this machine, write local/{model}."
     prefix, slash, _ = model.partition("/")
+    if model.startswith("accounts/"):
+        return f"That is how Fireworks names a model. Write fireworks/{model}."
     if slash:
         return (
-            f"There is no provider {prefix!r}.{suggest(prefix, [*PROVIDERS, 'local'])} "
+            f"There is no provider {prefix!r}.{suggest(prefix, [*BY_NAME, 'local'])} "
+            f"If that is a model's id, put its provider first, as in huggingface/{model}. "
             f"Give a base URL with --base-url or base_url=, or use one of: {', '.join(PROVIDERS)}."
         )
     return f"The name {model} does not say where the model runs.{_guess(model)} {_ANYWHERE}"

@@ -1,16 +1,18 @@
 """Which model a chat talks to: what was chosen, what lasts through a change, and for which host."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from nbtools import protocols
 from nbtools.errors import ConfigError
+from nbtools.models import base_urls, sources
 from nbtools.models import endpoint as endpoints
 from nbtools.models.credentials import Credentials
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.http_model import HttpModel
+from nbtools.models.sources import Sources
+from nbtools.util import env_file
 from nbtools.util.text import normalize
 
 NO_MODEL = (
@@ -39,11 +41,11 @@ class Selection:
             protocol = self.protocol
         return Selection(model, base_url, protocol)
 
-    def resolve(self) -> Endpoint | None:
+    def resolve(self, current: Sources) -> Endpoint | None:
         """Without a model, a base URL is still checked, and still names the host of a key."""
         if not self.model and not self.base_url:
             return None
-        return endpoints.resolve(self.model or "model", self.base_url, self.protocol)
+        return endpoints.resolve(self.model or "model", self.base_url, self.protocol, current)
 
     def _next_base_url(self, model: str | None, given: str | None) -> str | None:
         if given is not None:
@@ -54,7 +56,7 @@ class Selection:
         if endpoints.is_local(model):
             return None
         if self.base_url and endpoints.provider_named(model):
-            host = endpoints.resolve(model, self.base_url).host
+            host = base_urls.host(base_urls.parsed(self.base_url))
             raise ConfigError(
                 f"Is {model} a provider's own model, or a model at {host}? "
                 f"Run `%chat {model} --base-url default` for the provider, or repeat the base URL."
@@ -74,6 +76,8 @@ class Route:
         self._unbound: Credentials | None = None
         """A key that was given before there was a host to bind it to."""
         self._models: dict[Endpoint, HttpModel] = {}
+        self._latest: tuple[Selection, Sources, HttpModel] | None = None
+        """The model that was last asked for, which holds while its selection and sources do."""
 
     def change(
         self,
@@ -89,7 +93,7 @@ class Route:
             model=model, base_url=base_url, protocol=protocol, api_key=api_key, key_env=key_env
         )
         selection = self.selection.changed(model, base_url, protocol)
-        endpoint = selection.resolve()
+        endpoint = selection.resolve(sources.read())
         if (api_key, key_env, headers) != (None, None, None):
             given = self._credentials.get(endpoint.site) if endpoint else self._unbound
             given = given or Credentials()
@@ -98,11 +102,12 @@ class Route:
         if endpoint and self._unbound:
             self._credentials[endpoint.site] = self._unbound
             self._unbound = None
+        self._latest = None
         self.selection = selection
         self.endpoint = endpoint if selection.model else None
 
     def choose_default(self) -> None:
-        self.change(self.default or os.environ.get("NBTOOLS_MODEL", "").strip() or None)
+        self.change(self.default or env_file.variable("NBTOOLS_MODEL"))
 
     @contextlib.contextmanager
     def undone_on_failure(self) -> Iterator[None]:
@@ -115,24 +120,36 @@ class Route:
             raise
 
     def model(self, name: str | None = None) -> HttpModel:
-        """The chosen model, or another one without choosing it."""
+        """The chosen model, or another one without choosing it. Its URL and key are read anew."""
+        selection = self._chosen() if name is None else self.selection.changed(name, None, None)
+        current = sources.read()
+        latest = self._latest
+        if latest is None or latest[:2] != (selection, current):
+            latest = self._latest = selection, current, self._model_for(selection, current)
+        model = latest[2]
         if name is None:
-            endpoint = self._chosen_endpoint()
-        else:
-            other = self.selection.changed(name, None, None)
-            endpoint = endpoints.resolve(name, other.base_url, other.protocol)
+            self.endpoint = model.endpoint
+        return model
+
+    def _chosen(self) -> Selection:
+        if not self.selection.model:
+            self.choose_default()
+        if not self.selection.model:
+            raise ConfigError(NO_MODEL)
+        return self.selection
+
+    def _model_for(self, selection: Selection, current: Sources) -> HttpModel:
+        name = selection.model or ""
+        endpoint = endpoints.resolve(name, selection.base_url, selection.protocol, current)
         given = self._credentials.setdefault(endpoint.site, Credentials())
+        given.read(endpoint, current)
         if endpoint not in self._models:
             self._models[endpoint] = HttpModel(endpoint, given)
-        self._models[endpoint].credentials = given
-        return self._models[endpoint]
-
-    def _chosen_endpoint(self) -> Endpoint:
-        if self.endpoint is None:
-            self.choose_default()
-        if self.endpoint is None:
-            raise ConfigError(NO_MODEL)
-        return self.endpoint
+        model = self._models[endpoint]
+        # An equal endpoint may have had its URL from another source.
+        model.endpoint = endpoint
+        model.credentials = given
+        return model
 
 
 def _require_text(**values: object) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from nbtools.errors import ConfigError
+from nbtools.util import env_file
 from nbtools.util.paths import located
 
 _COMMAS = ",，、"
@@ -72,7 +73,7 @@ def _expanded(word: str, namespace: Mapping[str, object]) -> Sequence[object]:
 
 def _value(variable: re.Match[str], namespace: Mapping[str, object]) -> object:
     name = variable[1] or variable[2]
-    value = namespace.get(name, os.environ.get(name))
+    value = namespace[name] if name in namespace else env_file.variable(name)
     if value is None:
         raise ConfigError(f"{variable[0]} cannot be attached: there is no variable {name}.")
     return value

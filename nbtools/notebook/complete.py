@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from nbtools.errors import ConfigError
-from nbtools.models.providers import PROVIDERS
+from nbtools.models.providers import BY_NAME
 from nbtools.notebook import addresses, call_line, lines, mcp_command
 from nbtools.notebook.tool_commands import COMMANDS
 from nbtools.protocols import PROTOCOLS
@@ -106,7 +106,7 @@ def _values_after(words: list[str], tools: list[str]) -> list[str]:
         return [*CHOICES, *tools]
     right_after_chat = _magic(words) == "chat" and len(words) == 1
     if previous == "--model" or right_after_chat:
-        prefixes = [f"{provider}/" for provider in PROVIDERS]
+        prefixes = [f"{provider}/" for provider in BY_NAME]
         return [*_LOCAL_MODELS, *prefixes]
     if words == ["%tools"]:
         return list(COMMANDS)

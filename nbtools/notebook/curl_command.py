@@ -34,6 +34,8 @@ def _notes(exchange: Exchange, command: Command) -> list[str]:
         notes.append(f"Before you run it, export {name} with {meaning}.")
     if exchange.key_file:
         notes.append("It works on the kernel's computer, for as long as the local model runs.")
+    if exchange.key_command:
+        notes.append("It reads the key from your .env file, so run it on the kernel's computer.")
     if exchange.text().encode() != exchange.body.joined():
         notes.append("The request's text held a key, which the command leaves out.")
     return notes

@@ -2,13 +2,13 @@
 
 import argparse
 import functools
-import os
 import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from nbtools.errors import ConfigError
 from nbtools.notebook import attached
+from nbtools.util import env_file
 from nbtools.util.text import normalize, suggest
 from nbtools.util.words import located_words, split_names, split_typed
 
@@ -233,7 +233,7 @@ def expanded(word: str | None, namespace: Mapping[str, object]) -> str | None:
 
 def _text_of(name: str, namespace: Mapping[str, object]) -> str:
     """As in IPython's shell commands, a Python variable comes before the environment's."""
-    value = namespace.get(name, os.environ.get(name))
+    value = namespace[name] if name in namespace else env_file.variable(name)
     if not isinstance(value, str) or not value.strip():
         raise ConfigError(
             f'There is no text in a variable {name}. Run {name} = "…" first, or write the value.'

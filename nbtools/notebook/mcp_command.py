@@ -4,7 +4,6 @@ Most of its line belongs to the server, so the line is split as a shell would sp
 words that turn out to be nbtools' own flags get the forgiving treatment of other magics' lines.
 """
 
-import os
 import re
 from argparse import Namespace
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from nbtools.mcp import target
 from nbtools.notebook import lines
 from nbtools.notebook.history import runs
 from nbtools.tools.tool import Tool
+from nbtools.util import env_file
 from nbtools.util.text import one_line
 from nbtools.util.words import starts_with_dash
 
@@ -163,7 +163,7 @@ def _expanded(text: str, secret: bool) -> str:
         if reference[0] == "$$":
             return "$"
         name = reference["braced"] or reference["bare"]
-        value = os.environ.get(name, "").strip()
+        value = env_file.variable(name)
         if not value:
             raise _not_set(name)
         if keys.is_secret(name, value) or (secret and keys.may_be_key(value)):
@@ -177,7 +177,7 @@ def _not_set(name: str) -> ConfigError:
     # A key that was pasted where its variable's name belongs must not be repeated.
     may_be_key = len(name) >= keys.LONG and not name.isupper()
     shown = "named here" if may_be_key else one_line(name, 60)
-    return ConfigError(f"The environment variable {shown} is not set.")
+    return ConfigError(f"The environment variable {shown} is not set, nor is it in a .env file.")
 
 
 def _stop_edited(chat: Chat, running: runs.Run) -> list[str]:

@@ -113,6 +113,8 @@ class _Writer:
     def _key(self, exchange: Exchange) -> str:
         if exchange.key_file:
             return f"$(cat {shlex.quote(exchange.key_file(exchange.url))})"
+        if exchange.key_command:
+            return f"$({exchange.key_command})"
         if not exchange.key_is_in_variable:
             return self._required(exchange.key_variable, "the key that you gave nbtools")
         self._variables[exchange.key_variable] = "your key"

@@ -64,6 +64,14 @@ class Exchange:
     """Whether nbtools read it from there too. Otherwise it was typed, or given as an argument."""
     key_file: Callable[[str], str] | None = None
     """For a local server: given `url`, it writes the key to a file, and returns the path."""
+    key_command: str = ""
+    """For a key in a `.env` file: a shell command that prints it."""
+
+    @property
+    def is_keyless(self) -> bool:
+        """Whether nothing in the URL or the headers had to be hidden, as a key would be."""
+        shown = " ".join([self.url, *self.headers.values()])
+        return keys.HIDDEN not in shown and keys.HIDDEN_VALUE not in shown
 
     def answered(self, response: Response) -> "Exchange":
         return replace(self, response=response)

@@ -158,7 +158,7 @@ class Recorder:
         """An attempt is over, well or badly."""
         with self._lock:
             round = self._open_round()
-            _write(round, scripted=scripted)
+            _write(round, scripted=scripted, keyless=exchange.is_keyless)
             round.live.exchange = exchange
             self._emit_streamed(round)
             self._emit("response_ended")

@@ -35,6 +35,7 @@ SAVED_FIELDS: dict[type, str] = {
     Definition: "name description parameters",
     Round: """purpose choice instruction shortening blind unsent parts stop usage native origin
         prefix model host protocol scripted replayed retries notes started first_token ended
+        keyless
         narrowed unforced""",
     Shortening: "stubbed_calls summarized_turns",
     Usage: "input output cached cache_write reasoning",

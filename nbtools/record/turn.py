@@ -287,6 +287,8 @@ class Round:
     model: str = ""
     host: str = ""
     protocol: str = ""
+    keyless: bool = False
+    """The request carried no key, so nobody was billed for it."""
     scripted: bool = False
     replayed: bool = False
     retries: FrozenList[str] = field(default_factory=FrozenList)

@@ -33,6 +33,11 @@ def split(url: str) -> SplitResult | None:
     return None
 
 
+def port(url: SplitResult) -> int:
+    """The port that an HTTP URL names or implies."""
+    return url.port or (443 if url.scheme == "https" else 80)
+
+
 def header(name: str, value: object) -> tuple[str, str]:
     """A header as it will be sent. An HTTP library's own error would quote a bad value."""
     name = name.strip().lower()

@@ -9,6 +9,7 @@ import importlib
 from typing import Any
 
 from nbtools.record import Round, Turn, Usage
+from nbtools.util import urls
 
 _package: Any = None
 
@@ -50,9 +51,11 @@ def _import_package() -> Any:
 
 
 def _is_billed(round: Round) -> bool:
-    if round.replayed or round.scripted:
+    """A host that takes no key cannot charge, and neither does this computer."""
+    if round.replayed or round.scripted or round.keyless or round.host in ("", "local"):
         return False
-    return round.host not in ("", "local")
+    url = urls.split(f"http://{round.host}")
+    return url is not None and not urls.is_loopback(url.hostname or "")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,0 +1,46 @@
+"""The one proxy, if any, that the environment names for a URL.
+
+httpx would parse every proxy variable at once, and fail on an entry that has no bearing on the URL.
+"""
+
+import ipaddress
+import re
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from nbtools.util import urls
+
+
+def proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if urls.is_loopback(host):
+        return None
+    proxies = getproxies()
+    exemptions = re.findall(r"[^,;\s]+", proxies.get("no", "").lower())
+    if any(_exempts(entry, host, urls.port(parts)) for entry in exemptions):
+        return None
+    proxy = (proxies.get(parts.scheme) or proxies.get("all") or "").strip()
+    if not proxy:
+        return None
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    # Desktop settings write socks://, which httpx knows only with its version.
+    return re.sub(r"(?i)^socks://", "socks5://", proxy)
+
+
+def _exempts(entry: str, host: str, port: int) -> bool:
+    """Whether an entry of NO_PROXY covers a host: as a domain, an address or a network."""
+    if entry == "*":
+        return True
+    name = entry.rpartition("://")[2].rstrip("/")
+    with_port = re.fullmatch(r"(\[.*\]|[^:]*):(\d+)", name)
+    if with_port:
+        if with_port[2] != str(port):
+            return False
+        name = with_port[1]
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(name.strip("[]"), strict=False)
+    except ValueError:
+        domain = name.lstrip("*.")
+        return host == domain or host.endswith(f".{domain}")
