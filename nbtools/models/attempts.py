@@ -105,7 +105,7 @@ class Attempts:
         self._record_choice()
         self._record_instruction()
         quirks = self.lessons.quirks
-        headers = model.credentials.headers_for(endpoint, address.key)
+        headers = model.credentials.headers_for(model.endpoint, address.key)
         secrets = self.secrets(address)
         left_out = self.selection.left_out(quirks)
         spoiled = self.lessons.spoiled
@@ -213,7 +213,7 @@ class Attempts:
             notes.insert(0, _UNFORCED)
         self.lessons.keep()
         if self.has_switched:
-            self._model.endpoint = self.endpoint
+            self._model.serving = self.endpoint
         if not notes:
             return reply
         return replace(reply, notes=[*notes, *reply.notes])
@@ -230,4 +230,5 @@ def _on_responses(endpoint: Endpoint) -> Endpoint:
     responses = protocols.named("responses")
     url = urlsplit(endpoint.url)
     path = url.path.removesuffix(endpoint.protocol.path) + responses.path
-    return replace(endpoint, url=url._replace(path=path).geturl(), protocol=responses)
+    whole = url._replace(path=path).geturl()
+    return replace(endpoint, url=whole, protocol=responses, pasted_url="")
