@@ -7,8 +7,9 @@
 This package shares no code with the rest of nbtools, so it is an independent check of the client.
 """
 
+from .ollama import Ollama
 from .provider import Provider
 from .request import Request
 from .steps import Call, Failure, Raw, Reply, Step, call
 
-__all__ = ["Call", "Failure", "Provider", "Raw", "Reply", "Request", "Step", "call"]
+__all__ = ["Call", "Failure", "Ollama", "Provider", "Raw", "Reply", "Request", "Step", "call"]
