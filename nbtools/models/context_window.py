@@ -47,6 +47,7 @@ class ContextWindow:
         endpoint = model.endpoint
         named = endpoint.provider is not None and endpoint.provider.name == "ollama"
         self._is_ollama = named or endpoint.site.endswith(_OLLAMA_PORT)
+        self._lists_nothing = False
 
     def size(self) -> int | None:
         """Ollama is asked each time, since it may have been restarted with another size."""
@@ -76,10 +77,8 @@ class ContextWindow:
         self, sent: Sent, endpoint: Endpoint, reply: Reply, received: bytearray, context: Context
     ) -> None:
         """Raise ContextError, and discard the reply, if Ollama cut the request that it answers."""
-        if not self._is_ollama:
-            if received.find(_OLLAMA_SIGNATURE, 0, _SIGNED_BYTES) < 0:
-                return
-            self._is_ollama = True
+        if not self._is_ollama and not self._turns_out_to_be_ollama(received):
+            return
         from nbtools.models import ollama
 
         # The request may have loaded the model, so only now is its size sure to be there.
@@ -99,6 +98,16 @@ class ContextWindow:
                 context.recorder.reply_discarded()
         if not is_sound:
             raise ollama.overflow(size)
+
+    def _turns_out_to_be_ollama(self, received: bytearray) -> bool:
+        """Gateways and Ollama's cloud pass the signature on but list nothing, so ask only once."""
+        if self._lists_nothing or received.find(_OLLAMA_SIGNATURE, 0, _SIGNED_BYTES) < 0:
+            return False
+        if self._look_up() is None:
+            self._lists_nothing = True
+            return False
+        self._is_ollama = True
+        return True
 
     def _look_up(self) -> int | None:
         """The size with which Ollama has the model loaded now, if it has."""

@@ -5,8 +5,11 @@ Every pattern is searched for in the error's codes and message, in lower case.
 
 from typing import Literal
 
-BAD_CALL = r"tool_use_failed|malformed_(function_call|tool_use)|unexpected_tool_call"
-"""The server checked the model's call itself. Groq says so in a code, Gemini in a stop reason."""
+BAD_CALL = (
+    r"tool_use_failed|malformed_(function_call|tool_use)|unexpected_tool_call"
+    r"|error parsing tool call"
+)
+"""The server rejected the model's call: Groq's code, Gemini's stop reason, Ollama's words."""
 
 Meaning = Literal["bad_call", "quota", "oversized", "rate_limit", "context"]
 

@@ -57,9 +57,8 @@ class Ollama(Provider):
     def _render_reply(self, reply: Reply, request: Request) -> HttpResponse:
         messages = [each for each in request.body["messages"] if each["role"] != "system"]
         system = [each for each in request.body["messages"] if each["role"] == "system"]
-        count = _tokens([*system, *messages]) + len(
-            _TOKEN.findall(dumps(request.body.get("tools")))
-        )
+        tools = dumps(request.body.get("tools"))
+        count = _tokens([*system, *messages]) + len(_TOKEN.findall(tools))
         kept = list(messages)
         while count > self.context and len(kept) > 1:
             count -= _tokens([kept.pop(0)])

@@ -74,8 +74,10 @@ def test_reasoning_comes_back_after_a_failure_later_in_a_turn(make, provider):
 
 def test_a_limit_on_images_that_did_not_help_is_forgotten(make, provider, picture):
     chat = make(Failure(400, "Too many images: at most 1 image"), Failure(403), "ok")
+    other = picture.with_name("b.png")
+    other.write_bytes(picture.read_bytes())
     with pytest.raises(nbtools.RequestError):
-        chat.ask("?", attach=[picture, picture])
+        chat.ask("?", attach=[picture, other])
     chat.ask("again")
     assert [len(request.attachments) for request in provider.requests] == [2, 1, 2]
 
@@ -259,7 +261,20 @@ def test_a_rate_limit_with_no_hint_waits_for_seconds(make, slept, monkeypatch):
     assert slept == [4, 8]
 
 
-def test_a_long_wait_is_shown(make, monkeypatch, capsys):
+def test_a_long_wait_is_on_the_timeline_and_can_be_interrupted(kernel, provider):
+    kernel.ok("%config NBTools.widget = False")
+    provider.add(Failure(429, "Please try again in 1m50s."), "ok")
+    interrupts = [kernel.manager.interrupt_kernel]
+
+    def interrupt_once_shown(kind, content):
+        if interrupts and "waiting 110 s to try again" in str(content.get("data")):
+            interrupts.pop()()
+
+    assert kernel.run("%%ask\nOne", watch=interrupt_once_shown).turn.status == "interrupted"
+    assert kernel.ok("%%ask\nTwo").turn.text == "ok"
+
+
+def test_a_long_wait_is_printed(make, monkeypatch, capsys):
     chat = make(Failure(429, "Please try again in 42s."), "ok")
     seen = []
 

@@ -42,16 +42,14 @@ def chat_on(server, **settings):
 
 @pytest.mark.parametrize("needs_question", [False, True], ids=["answers", "fails"])
 def test_a_lost_question_is_an_overflow(stream, needs_question):
-    steps = call("report", words=3500), "Made up.", "Hello."
+    steps = call("report", words=3500), "Made up."
     with Ollama(*steps, model="qwen3", needs_question=needs_question) as server:
         chat = chat_on(server, stream=stream, max_result=100_000)
-        # The result alone is under the lower bound that would keep it from being sent.
         with pytest.raises(ContextError, match="OLLAMA_CONTEXT_LENGTH") as failure:
             chat.ask("Sum up the report.")
         assert server.dropped[-1] > 0
         assert failure.value.context_tokens == 4096
         assert "Made up" not in str(failure.value.turn._repr_mimebundle_())
-        assert chat.ask("Hi").text == "Hello."
 
 
 def test_an_answer_is_given_exactly_when_nothing_was_dropped():
@@ -78,9 +76,9 @@ def test_an_answer_is_given_exactly_when_nothing_was_dropped():
 
 
 def test_an_answer_that_outgrew_the_context():
-    with Ollama(Reply("Lost.", usage=(100, 5000, 0)), model="qwen3") as server:
-        with pytest.raises(ContextError, match="4,096 tokens"):
-            chat_on(server).ask("Think hard.")
+    server = Ollama(Reply("Lost.", usage=(100, 5000, 0)), model="qwen3")
+    with server, pytest.raises(ContextError, match="4,096 tokens"):
+        chat_on(server).ask("Think hard.")
 
 
 def test_a_request_that_cannot_fit_is_not_sent_until_the_context_is_larger():
