@@ -74,6 +74,7 @@ class Attempts:
             body.shown,
             key_is_in_variable=address.key.source == "variable",
             key_file=address.key_file,
+            key_command=address.key.command,
         )
         self._record_choice()
         draft = model.endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})

@@ -11,7 +11,7 @@ from nbtools import keys
 from nbtools.errors import AuthError, ConfigError
 from nbtools.models import sources
 from nbtools.models.endpoint import Endpoint
-from nbtools.models.providers import PROVIDERS
+from nbtools.models.providers import PROVIDERS, Provider
 from nbtools.models.sources import Sources, Variable
 from nbtools.util import urls
 from nbtools.util.text import normalize
@@ -31,6 +31,8 @@ class Key:
     source: Literal["variable", "argument", "prompt"] = "variable"
     file: str = ""
     """The path of the `.env` file that sets the variable, if it is not from the environment."""
+    note: str = ""
+    """Why a key that the user may have counted on is not used."""
 
     @property
     def command(self) -> str:
@@ -47,6 +49,7 @@ class _Reading:
 
     key: Variable | None = None
     scopes: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""
 
 
 _NOTHING_READ = _Reading()
@@ -61,7 +64,8 @@ class Credentials:
     headers: dict[str, str] = field(default_factory=dict)
     prompted: str = ""
     """A key that was typed at the prompt."""
-    _readings: dict[Endpoint, _Reading] = field(default_factory=dict)
+    _readings: dict[Provider | None, _Reading] = field(default_factory=dict)
+    """One gateway may stand in for several providers, with a key for each."""
 
     def give(self, key: str | None, key_env: str | None, headers: Mapping[str, str] | None) -> None:
         """Set what is not None, or raise and change nothing."""
@@ -82,17 +86,18 @@ class Credentials:
         """
         self._refuse_a_files_url(endpoint, current)
         key = self._key_in(current, endpoint) if self.key is None else None
-        is_openai = endpoint.provider is PROVIDERS["openai"] and not _speaks_messages(endpoint)
-        self._readings[endpoint] = _Reading(key, _openai_scopes(current) if is_openai else {})
+        scopes = _openai_scopes(current) if endpoint.provider is PROVIDERS["openai"] else {}
+        note = "" if key else self._why_no_key(current, endpoint)
+        self._readings[endpoint.provider] = _Reading(key, scopes, note)
 
     def find_key(self, endpoint: Endpoint) -> Key:
         usual = next(iter(self._variables(endpoint)), NO_VARIABLE)
         if self.key:
             return Key(self.key, usual, "argument")
-        found = self._readings.get(endpoint, _NOTHING_READ).key
-        if found and (value := cleaned(found.value)):
-            return Key(value, found.name, file=found.file)
-        return Key(self.prompted, usual, "prompt")
+        reading = self._readings.get(endpoint.provider, _NOTHING_READ)
+        if reading.key and (value := cleaned(reading.key.value)):
+            return Key(value, reading.key.name, file=reading.key.file)
+        return Key(self.prompted, usual, "prompt", note=reading.note)
 
     def expects_key(self, endpoint: Endpoint) -> bool:
         """Whether a request without a key is bound to fail."""
@@ -105,7 +110,8 @@ class Credentials:
     def headers_for(self, endpoint: Endpoint, key: Key) -> dict[str, str]:
         headers = {"content-type": "application/json", "user-agent": "nbtools"}
         headers |= endpoint.protocol.headers
-        headers |= self._readings.get(endpoint, _NOTHING_READ).scopes
+        if not _speaks_messages(endpoint):
+            headers |= self._readings.get(endpoint.provider, _NOTHING_READ).scopes
         if key.value:
             for name in _key_headers(endpoint, key):
                 headers[name] = f"Bearer {key.value}" if name == "authorization" else key.value
@@ -120,6 +126,13 @@ class Credentials:
         if endpoint.moved_by:
             sources.refuse_disagreement(endpoint.site, *offers)
         return sources.key_for(endpoint.site, *offers)
+
+    def _why_no_key(self, current: Sources, endpoint: Endpoint) -> str:
+        if endpoint.provider and self.key is None:
+            for offer in current.offers(endpoint.provider, self._variables(endpoint)):
+                if offer.key and not offer.is_for(endpoint.site):
+                    return f"{offer.key.place} is for another host, so it is not sent here."
+        return current.file.ignored
 
     def _refuse_a_files_url(self, endpoint: Endpoint, current: Sources) -> None:
         """A file that came with a project must not redirect a key that is given in code."""

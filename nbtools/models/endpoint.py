@@ -1,7 +1,7 @@
 """A model's name and a base URL, as people type them, to a URL and a protocol."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import SplitResult, urlsplit
 
@@ -28,7 +28,7 @@ class Endpoint:
     quirks: Quirks = frozenset()
     pasted_url: str = ""
     """Where `url` has a /v1 that the base URL lacked, this is the URL without it."""
-    moved_by: Variable | None = field(default=None, compare=False)
+    moved_by: Variable | None = None
     """The variable that gave the base URL, if one did."""
 
     @property
@@ -104,7 +104,7 @@ def _usual_url(provider: Provider, sources: Sources) -> SplitResult:
     # Anything but a region's name could spell another host.
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+-[0-9]+", region):
         raise ConfigError(
-            "Set AWS_REGION to a region's name: in a .env file, or with `%env AWS_REGION=us-east-1`."
+            "Set AWS_REGION to a region: in a .env file, or with `%env AWS_REGION=us-east-1`."
         )
     return base_urls.parsed(provider.base.format(region=region))
 

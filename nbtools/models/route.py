@@ -145,11 +145,8 @@ class Route:
         given.read(endpoint, current)
         if endpoint not in self._models:
             self._models[endpoint] = HttpModel(endpoint, given)
-        model = self._models[endpoint]
-        # An equal endpoint may have had its URL from another source.
-        model.endpoint = endpoint
-        model.credentials = given
-        return model
+        self._models[endpoint].credentials = given
+        return self._models[endpoint]
 
 
 def _require_text(**values: object) -> None:
