@@ -255,7 +255,7 @@ def test_a_notebook_with_only_a_file(dotenv, tmp_path, cache):
         dotenv.write_text(
             "".join(f"{n}={v}\r\n" for n, v in variables.items()), encoding="utf-8-sig"
         )
-        shown = str(kernel.ok("%load_ext nbtools\n%chat"))
+        shown = kernel.ok("%load_ext nbtools\n%chat").text
         assert f"from {KEY} in {dotenv}" in shown and f"from {URL} in {dotenv}" in shown
         assert "first" in shown and RESOLD not in shown
         kernel.ok("%%ask -o turn --model $SECOND\nHello?")
@@ -265,4 +265,4 @@ def test_a_notebook_with_only_a_file(dotenv, tmp_path, cache):
             ["sh", "curl.sh"], check=True, capture_output=True, env=os.environ | {KEY: OWN}
         )
         assert provider.requests[1].headers["authorization"] == f"Bearer {RESOLD}"
-        assert f"Check the key in {KEY} in {dotenv}" in str(kernel.run("%%ask\nAgain?"))
+        assert f"Check the key in {KEY} in {dotenv}" in kernel.run("%%ask\nAgain?").error
