@@ -105,7 +105,7 @@ class Attempts:
         self._record_choice()
         self._record_instruction()
         quirks = self.lessons.quirks
-        headers = model.credentials.headers_for(model.endpoint, address.key)
+        headers = model.credentials.headers_for(endpoint, address.key)
         secrets = self.secrets(address)
         left_out = self.selection.left_out(quirks)
         spoiled = self.lessons.spoiled
@@ -117,6 +117,7 @@ class Attempts:
             body.shown,
             key_is_in_variable=address.key.source == "variable",
             key_file=address.key_file,
+            key_command=address.key.command,
         )
         draft = endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
         unsent = self.selection.unsent(self._round)
@@ -213,7 +214,7 @@ class Attempts:
             notes.insert(0, _UNFORCED)
         self.lessons.keep()
         if self.has_switched:
-            self._model.serving = self.endpoint
+            self._model.endpoint = self.endpoint
         if not notes:
             return reply
         return replace(reply, notes=[*notes, *reply.notes])
@@ -230,5 +231,4 @@ def _on_responses(endpoint: Endpoint) -> Endpoint:
     responses = protocols.named("responses")
     url = urlsplit(endpoint.url)
     path = url.path.removesuffix(endpoint.protocol.path) + responses.path
-    whole = url._replace(path=path).geturl()
-    return replace(endpoint, url=whole, protocol=responses, pasted_url="")
+    return replace(endpoint, url=url._replace(path=path).geturl(), protocol=responses)

@@ -1,7 +1,7 @@
 """A model's name and a base URL, as people type them, to a URL and a protocol."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import SplitResult, urlsplit
 
@@ -26,12 +26,12 @@ class Endpoint:
     provider: Provider | None = None
     """The provider whose key variable may go to this host."""
     quirks: Quirks = frozenset()
-    pasted_url: str = ""
-    """Where `url` has a /v1 that the base URL lacked, this is the URL without it."""
-    moved_by: Variable | None = field(default=None, compare=False)
-    """The variable that gave the base URL, if one did."""
     may_switch: bool = False
     """The user named no protocol, so the server may ask for another."""
+    adds_version: bool = False
+    """`url` has a /v1 that the base URL lacked. Only the server can tell whether it wants one."""
+    moved_by: Variable | None = None
+    """The variable that gave the base URL, if one did."""
 
     @property
     def is_local(self) -> bool:
@@ -54,6 +54,12 @@ class Endpoint:
     def origin(self) -> str:
         """What reasoning is bound to. Behind a gateway, another model is another server."""
         return fingerprint(self.site, urlsplit(self.url).path, self.protocol.name, self.model)
+
+    def url_with(self, quirks: Quirks) -> str:
+        """Where a request goes, given what has been learned of the server."""
+        if "no_added_version" not in quirks:
+            return self.url
+        return self.url.replace(f"/v1{self.protocol.path}", self.protocol.path, 1)
 
     def __repr__(self) -> str:
         return f"<Endpoint {self.model} at {self.host}, {self.protocol.name}>"
@@ -106,7 +112,7 @@ def _usual_url(provider: Provider, sources: Sources) -> SplitResult:
     # Anything but a region's name could spell another host.
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+-[0-9]+", region):
         raise ConfigError(
-            "Set AWS_REGION to a region's name: in a .env file, or with `%env AWS_REGION=us-east-1`."
+            "Set AWS_REGION to a region: in a .env file, or with `%env AWS_REGION=us-east-1`."
         )
     return base_urls.parsed(provider.base.format(region=region))
 
@@ -147,26 +153,13 @@ def _at_url(
     if provider is PROVIDERS["azure"] and protocol.name != "chat":
         # It is only Azure's Chat Completions that has no part for a file.
         quirks -= {"no_pdfs"}
-    if spelled:
-        return Endpoint(model, _joined(url, path, protocol), protocol, provider, quirks)
-    whole, pasted = _whole_urls(url, path, protocol, provider)
-    return Endpoint(model, whole, protocol, provider, quirks, pasted, may_switch=not chosen)
-
-
-def _whole_urls(
-    url: SplitResult, path: str, protocol: Protocol, provider: Provider | None
-) -> tuple[str, str]:
-    """An endpoint's `url` and `pasted_url`. Only a server can tell whether it wants a /v1."""
-    if provider is PROVIDERS["azure"] or base_urls.is_azure(url):
+    if not spelled and (provider is PROVIDERS["azure"] or base_urls.is_azure(url)):
         path = base_urls.azure_path(path, protocol)
-    as_pasted = _joined(url, path, protocol)
-    if base_urls.may_lack_version(path):
-        return _joined(url, f"{path}/v1", protocol), as_pasted
-    return as_pasted, ""
-
-
-def _joined(url: SplitResult, path: str, protocol: Protocol) -> str:
-    return url._replace(path=path + protocol.path, fragment="").geturl()
+    adds_version = not spelled and base_urls.may_lack_version(path)
+    if adds_version:
+        path += "/v1"
+    whole = url._replace(path=path + protocol.path, fragment="").geturl()
+    return Endpoint(model, whole, protocol, provider, quirks, not (chosen or spelled), adds_version)
 
 
 def _is_claude(model: str) -> bool:

@@ -16,6 +16,8 @@ _OPENAI = re.compile(
 )
 # These look like OpenAI's names, but are weights that people run elsewhere.
 _OPEN_WEIGHTS = re.compile(r"gpt-(oss|j|neox?|2|sw3)\b.*|.*\.gguf", re.IGNORECASE)
+# Bedrock's ids begin with the maker, and before that perhaps a region.
+_BEDROCK = re.compile(r"([a-z]+\.)?(anthropic|openai|amazon|meta|mistral|deepseek|qwen)\.[a-z]")
 
 # How a family's names begin, and the provider that serves it.
 _FAMILIES = {
@@ -35,8 +37,6 @@ _FAMILIES = {
     "ep-": "ark",
     "minimax": "minimax",
     "grok": "xai",
-    "anthropic.": "bedrock",
-    "openai.": "bedrock",
 }
 _ANYWHERE = (
     "Write PROVIDER/NAME, such as openai/NAME or ollama/NAME, "
@@ -76,6 +76,8 @@ def _guess(model: str) -> str:
     lowered = model.lower()
     if f"local/{lowered}" in KNOWN or lowered.startswith("smol"):
         return suggest(f"local/{lowered}", KNOWN)
+    if _BEDROCK.match(lowered):
+        return f" Did you mean bedrock/{model}?"
     if ":" in model:
         # A tag, as in qwen3:4b, is Ollama's way to name a size.
         return f" Did you mean ollama/{model}?"

@@ -21,6 +21,7 @@ from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context, Model, Report
 from nbtools.models.recovery import Recovery
+from nbtools.protocols.base import Quirks
 from nbtools.record import Reply, Round
 from nbtools.stopping.token import CancelToken
 
@@ -32,7 +33,7 @@ class HttpModel(Model):
     """One endpoint, with all that a chat keeps about it from turn to turn."""
 
     def __init__(self, endpoint: Endpoint, given: Credentials) -> None:
-        self.endpoint = endpoint
+        self._chosen = endpoint
         self.credentials = given
         self.forget_lessons()
         self.pool: Pool | None = None
@@ -41,9 +42,9 @@ class HttpModel(Model):
 
     def forget_lessons(self) -> None:
         """Go back to what was known of the endpoint before its first request."""
-        self.serving = self.endpoint
-        """Where requests go: `endpoint`, or another path on its host that refusals led to."""
-        self.quirks = self.endpoint.quirks
+        self.endpoint = self._chosen
+        """It has another protocol than the chosen one, once the server has asked for that."""
+        self.quirks = self._chosen.quirks
         self.spoiled: weakref.WeakSet[Round] = weakref.WeakSet()
         """Rounds whose reasoning the server would not take back."""
         self.allowance = Allowance()
@@ -67,8 +68,8 @@ class HttpModel(Model):
     def reply(self, context: Context) -> Reply:
         writer = self._writers.get(context)
         # Another row of a map may have changed the protocol since this turn's last round.
-        if writer is None or writer.endpoint is not self.serving:
-            writer = BodyWriter(self.serving, context, self._last_writer)
+        if writer is None or writer.endpoint is not self.endpoint:
+            writer = BodyWriter(self.endpoint, context, self._last_writer)
         attempts = Attempts(self, context, writer)
         try:
             reply = self._send(attempts)
@@ -81,15 +82,14 @@ class HttpModel(Model):
         """Make attempts until one succeeds, or until nothing is left to try."""
         recovery = None
         while True:
-            address = self.address(attempts.endpoint.url, attempts.context)
+            address = self.address(attempts.endpoint, attempts.context, attempts.lessons.quirks)
             outcome = attempts.make(address)
             if isinstance(outcome, Reply):
                 return outcome
             recovery = recovery or Recovery(self, attempts)
             recovery.recover(outcome, address)
 
-    def address(self, url: str, context: Context) -> Address:
-        endpoint = self.endpoint
+    def address(self, endpoint: Endpoint, context: Context, quirks: Quirks) -> Address:
         if endpoint.is_local:
             return self._local_address(context.report, context.token)
         key = self.credentials.find_key(endpoint)
@@ -97,7 +97,7 @@ class HttpModel(Model):
             key = Key(self.prompt_for_key(key.variable, context), key.variable, "prompt")
             if not key.value:
                 raise AuthError(f"There is no key for {endpoint.host}. {advice.give_key(key)}")
-        return Address(url, key, endpoint.model)
+        return Address(endpoint.url_with(quirks), key, endpoint.model)
 
     def prompt_for_key(self, variable: str, context: Context) -> str:
         """Ask the user, unless another row of a map just has."""

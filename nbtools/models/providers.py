@@ -53,7 +53,7 @@ class Provider:
 _DASHSCOPE = "https://dashscope.aliyuncs.com/compatible-mode/v1"
 _DASHSCOPE_ABROAD = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
 _MOONSHOT_KEYS = ("MOONSHOT_API_KEY", "MOONSHOTAI_API_KEY")
-_GLM: tuple[Quirk, ...] = ("no_forcing",)
+_GLM: tuple[Quirk, ...] = ("no_forcing", "no_named_choice")
 LLAMA_CPP: tuple[Quirk, ...] = ("no_named_choice", "no_keep_alive", "no_pdfs")
 
 PROVIDERS = {

@@ -64,6 +64,15 @@ class Selection:
         return self.base_url
 
 
+@dataclass(frozen=True, repr=False)
+class _Resolved:
+    """The endpoint that a selection gave. It holds for as long as the sources stay the same."""
+
+    selection: Selection
+    sources: Sources
+    endpoint: Endpoint
+
+
 class Route:
     """A chat's selection, with the credentials of each host and the state of each endpoint."""
 
@@ -76,8 +85,7 @@ class Route:
         self._unbound: Credentials | None = None
         """A key that was given before there was a host to bind it to."""
         self._models: dict[Endpoint, HttpModel] = {}
-        self._latest: tuple[Selection, Sources, HttpModel] | None = None
-        """The model that was last asked for, which holds while its selection and sources do."""
+        self._latest: _Resolved | None = None
 
     def change(
         self,
@@ -124,17 +132,11 @@ class Route:
         selection = self._chosen() if name is None else self.selection.changed(name, None, None)
         current = sources.read()
         latest = self._latest
-        if latest is None or latest[:2] != (selection, current):
-            latest = self._latest = selection, current, self._model_for(selection, current)
-        model = latest[2]
+        if latest is None or (latest.selection, latest.sources) != (selection, current):
+            latest = self._latest = _Resolved(selection, current, self._resolve(selection, current))
         if name is None:
-            self.endpoint = model.endpoint
-        return model
-
-    def forget_lessons(self) -> None:
-        """Forget what each endpoint's refusals have taught."""
-        for model in self._models.values():
-            model.forget_lessons()
+            self.endpoint = latest.endpoint
+        return self._models[latest.endpoint]
 
     def _chosen(self) -> Selection:
         if not self.selection.model:
@@ -143,18 +145,22 @@ class Route:
             raise ConfigError(NO_MODEL)
         return self.selection
 
-    def _model_for(self, selection: Selection, current: Sources) -> HttpModel:
+    def _resolve(self, selection: Selection, current: Sources) -> Endpoint:
+        """Find the endpoint, and have a model ready for it with the key of the same moment."""
+        self._latest = None
         name = selection.model or ""
         endpoint = endpoints.resolve(name, selection.base_url, selection.protocol, current)
         given = self._credentials.setdefault(endpoint.site, Credentials())
         given.read(endpoint, current)
         if endpoint not in self._models:
             self._models[endpoint] = HttpModel(endpoint, given)
-        model = self._models[endpoint]
-        # An equal endpoint may have had its URL from another source.
-        model.endpoint = endpoint
-        model.credentials = given
-        return model
+        self._models[endpoint].credentials = given
+        return endpoint
+
+    def forget_lessons(self) -> None:
+        """Forget what each endpoint's refusals have taught."""
+        for model in self._models.values():
+            model.forget_lessons()
 
 
 def _require_text(**values: object) -> None:
