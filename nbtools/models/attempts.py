@@ -228,7 +228,16 @@ class Attempts:
 
 
 def _on_responses(endpoint: Endpoint) -> Endpoint:
+    """The same model on the same host's Responses API."""
     responses = protocols.named("responses")
     url = urlsplit(endpoint.url)
-    path = url.path.removesuffix(endpoint.protocol.path) + responses.path
-    return replace(endpoint, url=url._replace(path=path).geturl(), protocol=responses)
+    base = url.path.removesuffix(endpoint.protocol.path)
+    model = endpoint.model
+    root, is_deployment, deployment = base.rpartition("/openai/deployments/")
+    if is_deployment:
+        # Azure has one Responses path for all deployments, which takes no dated api-version.
+        base, model = f"{root}/openai/v1", deployment
+        query = [pair for pair in url.query.split("&") if not pair.startswith("api-version=")]
+        url = url._replace(query="&".join(query))
+    whole = url._replace(path=base + responses.path).geturl()
+    return replace(endpoint, model=model, url=whole, protocol=responses)

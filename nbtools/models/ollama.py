@@ -8,6 +8,7 @@ count grows only if the model sees that message.
 """
 
 import contextlib
+import json
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -77,7 +78,7 @@ class Prompt:
     def __init__(self, body: bytes, protocol: Protocol, context_tokens: int) -> None:
         self._protocol = protocol
         self._context = context_tokens
-        self._body: Json = jsontext.parse_reply(body.decode())
+        self._body: Json = json.loads(body)
         history = self._body[protocol.history_key]
         system = [message for message in history if message.get("role") == "system"]
         self._messages = history[len(system) :]

@@ -4,11 +4,12 @@ import json
 import socket
 import time
 
+import httpx
 import pytest
 
 import nbtools
 from nbtools import Chat
-from nbtools.models import waits
+from nbtools.models import connections, waits
 from nbtools.stopping.token import CancelToken
 from nbtools.testing import Failure, Raw, Reply, call
 from nbtools.util.threads import spawn
@@ -153,6 +154,22 @@ def test_a_server_that_names_responses_gets_it(make, provider, monkeypatch):
     assert [r.protocol for r in provider.requests] == ["chat", *["responses"] * 3, "chat"]
     assert {r.headers["authorization"] for r in provider.requests} == {"Bearer sk-for-both-paths"}
     assert not any(b'"none"' in request.raw for request in provider.requests)
+
+
+def test_an_azure_deployment_moves_to_the_shared_responses_path(monkeypatch):
+    asked = []
+
+    def azure(request):
+        asked.append((str(request.url), json.loads(request.read())["model"]))
+        if len(asked) == 1:
+            return httpx.Response(400, json={"error": {"message": USE_RESPONSES.message}})
+        return httpx.Response(200, json={"status": "completed", "output": []})
+
+    transport = httpx.MockTransport(azure)
+    monkeypatch.setattr(connections, "new_client", lambda *_: httpx.Client(transport=transport))
+    url = "https://mine.example/openai/deployments/prod?api-version=2025-04-01"
+    Chat("gpt-6", base_url=url, api_key="k", tools=[now]).ask("?")
+    assert asked[1] == ("https://mine.example/openai/v1/responses", "prod")
 
 
 def test_reasoning_is_turned_off_only_where_there_is_no_responses(make, provider):
