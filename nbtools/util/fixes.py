@@ -7,7 +7,7 @@ EXTRAS = {
     "local": ["filelock>=3.16", "gguf>=0.19", "huggingface-hub>=2.9", "xllamacpp>=2026.10.11549"],
     "mcp": ["mcp>=2.4,<3"],
     "socks": ["socksio>=1.0"],
-    "sql": ["duckdb>=2.0.1", "pandas>=2.2"],
+    "sql": ["duckdb>=2.0.1", "pandas>=2.2.2"],
 }
 
 

@@ -82,9 +82,9 @@ def gateway(monkeypatch):
             paths.append(request.url.path)
             return answer(request.url.path)
 
-        client = httpx.Client(transport=httpx.MockTransport(handle))
+        transport = httpx.MockTransport(handle)
         monkeypatch.setattr(connections, "_pools", {})
-        monkeypatch.setattr(connections, "new_client", lambda _: client)
+        monkeypatch.setattr(connections, "new_client", lambda _: httpx.Client(transport=transport))
         return paths
 
     return serve

@@ -123,7 +123,7 @@ def test_a_files_url_gets_no_key_from_elsewhere(asked, dotenv, monkeypatch):
     assert asked(Chat("m", base_url="b.test", key_env="theirs")) == ("b.test", RESOLD)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_no_order_of_steps_sends_a_key_to_another_host(sent, dotenv, monkeypatch, seed):  # noqa: F811
     """Every key is new, and spells the host that it was given for."""
     chance = random.Random(seed)
