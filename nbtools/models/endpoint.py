@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from nbtools import protocols
 from nbtools.errors import ConfigError
-from nbtools.models import base_urls, homes
+from nbtools.models import base_urls, dialects, homes
 from nbtools.models.providers import BY_NAME, LLAMA_CPP, PROVIDERS, REGION_VARIABLES, Provider
 from nbtools.models.sources import Sources, Variable
 from nbtools.protocols.base import Protocol, Quirks
@@ -84,7 +84,7 @@ def resolve(model: str, base_url: str | None, protocol: str | None, sources: Sou
     if base_url:
         return _at_url(normalize(model), base_urls.parsed(base_url), chosen, None, sources)
     if is_local(model):
-        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images"})
+        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images", "output_cap_8k"})
         return Endpoint(_local_name(model), "", chosen or protocols.named("chat"), quirks=quirks)
     provider, model = _provider_of(normalize(model), sources)
     moved_by = sources.find(provider.base_variables)
@@ -142,7 +142,9 @@ def _at_url(
         usual = protocols.named("messages")
     provider = provider or _provider_at(base_urls.site(url), chosen or spelled or usual, sources)
     quirks: Quirks = frozenset()
+    owner = ""
     if provider and _is_own_server(provider, url):
+        owner = provider.name
         quirks = frozenset(provider.quirks)
         if provider.protocol != "chat":
             usual = protocols.named(provider.protocol)
@@ -150,6 +152,7 @@ def _at_url(
         path, name = base_urls.bedrock_route(path, model)
         usual = protocols.named(name)
     protocol = chosen or spelled or usual
+    quirks |= dialects.quirks_of(owner, model, protocol.name)
     if provider is PROVIDERS["azure"] and protocol.name != "chat":
         # It is only Azure's Chat Completions that has no part for a file.
         quirks -= {"no_pdfs"}
