@@ -22,6 +22,7 @@ from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context, Model, Report
 from nbtools.models.recovery import Recovery
 from nbtools.models.searching import require_search
+from nbtools.protocols.base import Quirks
 from nbtools.record import Reply, Round, Setup
 from nbtools.stopping.token import CancelToken
 
@@ -88,14 +89,14 @@ class HttpModel(Model):
         """Make attempts until one succeeds, or until nothing is left to try."""
         recovery = None
         while True:
-            address = self.address(attempts.endpoint, attempts.context)
+            address = self.address(attempts.endpoint, attempts.context, attempts.lessons.quirks)
             outcome = attempts.make(address)
             if isinstance(outcome, Reply):
                 return outcome
             recovery = recovery or Recovery(self, attempts)
             recovery.recover(outcome, address)
 
-    def address(self, endpoint: Endpoint, context: Context) -> Address:
+    def address(self, endpoint: Endpoint, context: Context, quirks: Quirks) -> Address:
         if endpoint.is_local:
             return self._local_address(context.report, context.token)
         key = self.credentials.find_key(endpoint)
@@ -103,7 +104,7 @@ class HttpModel(Model):
             key = Key(self.prompt_for_key(key.variable, context), key.variable, "prompt")
             if not key.value:
                 raise AuthError(f"There is no key for {endpoint.host}. {advice.give_key(key)}")
-        return Address(endpoint.url, key, endpoint.model)
+        return Address(endpoint.url_with(quirks), key, endpoint.model)
 
     def prompt_for_key(self, variable: str, context: Context) -> str:
         """Ask the user, unless another row of a map just has."""

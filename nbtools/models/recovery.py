@@ -3,7 +3,7 @@
 The first of these that applies is done, and the request goes again:
 
 1. The server rejected the model's own call. The model is told why.
-2. The server wants a key, and the user types one.
+2. The server wants a key, and the user types one. Or it lacks the /v1 that nbtools added.
 3. The server says to use the Responses API, and the user chose no protocol.
 4. The server refuses a forced choice, so `unforced` stands in for it; or it refuses schema mode.
 5. The server refuses an image or a PDF, and `allowance` has words go in its place.
@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
+from urllib.parse import urlsplit
 
 from nbtools.errors import AuthError, ContextError, ModelError, NotFoundError, RequestError
 from nbtools.models import advice, redaction, remedies, unforced
@@ -85,6 +86,9 @@ class Recovery:
             return self._correct(error)
         if isinstance(error, AuthError):
             return self._find_a_key(address)
+        if self._may_drop_version(error, address):
+            self._lessons.quirks |= {"no_added_version"}
+            return "at the base URL as it was given, with no /v1"
         if self._may_switch(error):
             self._against_chat = error
             self._attempts.switch_to_responses()
@@ -115,6 +119,15 @@ class Recovery:
         if not address.key.value and model.prompt_for_key(address.key.variable, self._context):
             return "with the key"
         return ""
+
+    def _may_drop_version(self, error: RequestError, address: Address) -> bool:
+        endpoint = self._attempts.endpoint
+        if not endpoint.adds_version or address.url != endpoint.url:
+            return False
+        # A server that misses the model has found the path, which it may also quote.
+        path = urlsplit(address.url).path.lower()
+        misses_the_model = "model" in remedies.words(error).replace(path, "")
+        return (_lacks_the_path(error) or error.status == 405) and not misses_the_model
 
     def _may_switch(self, error: RequestError) -> bool:
         endpoint = self._attempts.endpoint

@@ -31,6 +31,7 @@ Quirk = Literal[
     "nine_character_ids",  # A call's id must be exactly nine letters and digits.
     "no_user_after_tool",  # It refuses a user message straight after a result.
     "no_additional_properties",  # It refuses that keyword in a tool's schema.
+    "no_added_version",  # Its base URL works as it was pasted, with no /v1 added.
     "no_keep_alive",  # Each request needs a new connection.
     "no_schema_mode",  # It refuses to be given the schema of the answer's text.
     "schema_mode_blocks_calls",  # A model that is held to a schema cannot call a tool.

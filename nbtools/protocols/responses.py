@@ -35,13 +35,17 @@ class Responses(Protocol):
             reasoning = {"effort": efforts.level(setup.effort, quirks)}
             if "no_thinking_option" not in quirks:
                 reasoning["summary"] = "auto"
+        include = []
+        if "encrypts_on_request" in quirks:
+            include.append("reasoning.encrypted_content")
+        if setup.offers_search:
+            include.append("web_search_call.action.sources")
         return {
             "store": False,
-            "include": ["web_search_call.action.sources"] if setup.offers_search else None,
             "max_output_tokens": setup.max_tokens,
             "temperature": setup.temperature,
             "reasoning": reasoning,
-            "include": ["reasoning.encrypted_content"] if "encrypts_on_request" in quirks else None,
+            "include": include or None,
             "tool_choice": _tool_choice(choice),
         }
 

@@ -7,6 +7,7 @@
 This package shares no code with the rest of nbtools, so it is an independent check of the client.
 """
 
+from .ollama import Ollama
 from .provider import Provider
 from .request import Request
 from .steps import Call, Failure, Raw, Reply, Search, Step, call, search
@@ -14,6 +15,7 @@ from .steps import Call, Failure, Raw, Reply, Search, Step, call, search
 __all__ = [
     "Call",
     "Failure",
+    "Ollama",
     "Provider",
     "Raw",
     "Reply",

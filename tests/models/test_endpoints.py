@@ -73,9 +73,10 @@ def test_names_and_urls(sent, model, base_url, url, name):
 )
 def test_a_providers_key_goes_to_its_own_hosts_only(sent, monkeypatch, provider):
     monkeypatch.setenv(provider.keys[0], f" {KEY}\n")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
     if provider.base:
         Chat(f"{provider.name}/m").ask("?")
-        Chat("m", base_url=provider.base).ask("?")
+        Chat("m", base_url=provider.base.format(region="us-west-2")).ask("?")
     monkeypatch.setenv(provider.base_variable, "https://mine.test")
     Chat(f"{provider.name}/m").ask("?")
     assert sent[-1].url.host == "mine.test"
