@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from nbtools import protocols
 from nbtools.errors import ConfigError
-from nbtools.models import base_urls, homes
+from nbtools.models import base_urls, dialects, homes
 from nbtools.models.providers import BY_NAME, LLAMA_CPP, PROVIDERS, REGION_VARIABLES, Provider
 from nbtools.models.sources import Sources, Variable
 from nbtools.protocols.base import Protocol, Quirks
@@ -84,7 +84,7 @@ def resolve(model: str, base_url: str | None, protocol: str | None, sources: Sou
     if base_url:
         return _at_url(normalize(model), base_urls.parsed(base_url), chosen, None, sources)
     if is_local(model):
-        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images"})
+        quirks: Quirks = frozenset({*LLAMA_CPP, "no_images", "output_cap_8k"})
         return Endpoint(_local_name(model), "", chosen or protocols.named("chat"), quirks=quirks)
     provider, model = _provider_of(normalize(model), sources)
     moved_by = sources.find(provider.base_variables)
@@ -141,18 +141,14 @@ def _at_url(
     if _is_claude(model) or provider is PROVIDERS["anthropic"] or base_urls.is_for_messages(path):
         usual = protocols.named("messages")
     provider = provider or _provider_at(base_urls.site(url), chosen or spelled or usual, sources)
-    quirks: Quirks = frozenset()
-    if provider and _is_own_server(provider, url):
-        quirks = frozenset(provider.quirks)
-        if provider.protocol != "chat":
-            usual = protocols.named(provider.protocol)
+    owner = provider if provider and _is_own_server(provider, url) else None
+    if owner and owner.protocol != "chat":
+        usual = protocols.named(owner.protocol)
     if provider is PROVIDERS["bedrock"] and not spelled:
         path, name = base_urls.bedrock_route(path, model)
         usual = protocols.named(name)
     protocol = chosen or spelled or usual
-    if provider is PROVIDERS["azure"] and protocol.name != "chat":
-        # It is only Azure's Chat Completions that has no part for a file.
-        quirks -= {"no_pdfs"}
+    quirks = _quirks(owner, model, protocol)
     if not spelled and (provider is PROVIDERS["azure"] or base_urls.is_azure(url)):
         path = base_urls.azure_path(path, protocol)
     adds_version = not spelled and base_urls.may_lack_version(path)
@@ -160,6 +156,17 @@ def _at_url(
         path += "/v1"
     whole = url._replace(path=path + protocol.path, fragment="").geturl()
     return Endpoint(model, whole, protocol, provider, quirks, not (chosen or spelled), adds_version)
+
+
+def _quirks(owner: Provider | None, model: str, protocol: Protocol) -> Quirks:
+    """What is known in advance. `owner` is None for a gateway."""
+    if owner is None:
+        return dialects.quirks_of("", model, protocol.name)
+    quirks = dialects.quirks_of(owner.name, model, protocol.name).union(owner.quirks)
+    if owner is PROVIDERS["azure"] and protocol.name != "chat":
+        # It is only Azure's Chat Completions that has no part for a file.
+        quirks -= {"no_pdfs"}
+    return quirks
 
 
 def _is_claude(model: str) -> bool:
