@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from nbtools import keys
@@ -101,17 +102,20 @@ class HttpModel(Model):
             return self._local_address(context.report, context.token)
         key = self.credentials.find_key(endpoint)
         if not key.value and self.credentials.expects_key(endpoint):
-            key = Key(self.prompt_for_key(key.variable, context), key.variable, "prompt")
+            key = replace(key, value=self.prompt_for_key(key, context))
             if not key.value:
                 raise AuthError(f"There is no key for {endpoint.host}. {advice.give_key(key)}")
         return Address(endpoint.url_with(quirks), key, endpoint.model)
 
-    def prompt_for_key(self, variable: str, context: Context) -> str:
+    def prompt_for_key(self, missing: Key, context: Context) -> str:
         """Ask the user, unless another row of a map just has."""
-        unset = "" if variable == NO_VARIABLE else f" ({variable} is not set)"
+        reason = missing.note.rstrip(".")
+        if not reason and missing.variable != NO_VARIABLE:
+            reason = f"{missing.variable} is not set"
+        aside = f" ({reason})" if reason else ""
         with self._prompting:
             if not self.credentials.prompted:
-                answer = context.ask_key(f"API key for {self.endpoint.host}{unset}: ")
+                answer = context.ask_key(f"API key for {self.endpoint.host}{aside}: ")
                 self.credentials.prompted = credentials.cleaned(answer or "")
             return self.credentials.prompted
 
