@@ -132,6 +132,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
           %tools                               list the tools
           %tools use sql python read           offer ready-made tools
+          %tools use web_search                let the model search the web, at its provider
           %tools add NAME...                   add functions, or an object's or a module's
           %tools remove NAME...
           %tools schema [NAME] [--protocol P]  show the JSON that is sent

@@ -145,14 +145,15 @@ class MessagesDraft(Draft):
         self.text += block.words
 
     def _end_search(self, result: Json) -> None:
-        for search in self.searches:
-            if search.id != result.get("tool_use_id"):
-                continue
-            content = result.get("content") or []
-            if isinstance(content, dict):
-                search.failed(searches.words(content.get("error_code")))
-            else:
-                search.found(map(searches.source, content))
+        id = result.get("tool_use_id")
+        search = next((each for each in reversed(self.searches) if each.id == id), None)
+        if search is None:
+            return
+        content = result.get("content") or []
+        if isinstance(content, dict):
+            search.failed(searches.words(content.get("error_code")))
+        else:
+            search.found(map(searches.source, content))
 
     def _open_call(self, index: object, block: _Block) -> None:
         start = block.start

@@ -42,7 +42,9 @@ def closing(uses: Iterable[Json]) -> list[Json]:
 def paired(waiting: list[Json], blocks: list[Json]) -> list[Json]:
     """A reply's blocks, with a result for each search that is `waiting` and none for any other."""
     known = {str(use.get("id")) for use in [*waiting, *filter(is_use, blocks)]}
-    kept = [block for block in blocks if _answered_id(block) in (None, *known)]
+    kept = [
+        block for block in blocks if block.get("type") != RESULT or _answered_id(block) in known
+    ]
     unanswered = [use for use in left_open([*waiting, *kept]) if use in waiting]
     return [*closing(unanswered), *kept]
 

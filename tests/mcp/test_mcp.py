@@ -21,7 +21,7 @@ import pytest
 from nbtools import Chat, ConfigError, ToolError, keys
 from nbtools.mcp import content, listing, target, transports
 from nbtools.notebook import mcp_command
-from nbtools.testing import Provider, Reply, call
+from nbtools.testing import Provider, call
 
 SERVER = str(Path(__file__).parents[1] / "fixtures" / "mcp_server.py")
 RAW = str(Path(__file__).parents[1] / "fixtures" / "mcp_raw.py")
@@ -32,10 +32,10 @@ def raw(kind):
     return [sys.executable, RAW, kind]
 
 
-def run(tools, *calls):
+def run(tools, *calls, **settings):
     """The calls of one round, made through the loop."""
     with Provider(list(calls), "Done.") as provider:
-        chat = Chat("scripted", tools, base_url=provider.url, approve=lambda _: True)
+        chat = Chat("scripted", tools, base_url=provider.url, approve=lambda _: True, **settings)
         return chat.ask("Go.").calls
 
 
@@ -384,7 +384,7 @@ def test_sse_gets_the_headers_and_hides_them(box, sse_url):
 
 def test_a_refused_post_fails_only_its_call_over_sse(box, sse_url):
     box.mcp(sse_url)
-    (refused,) = run(box, Reply(calls=[call("header", name="x" * 5_000_000)], chunk=1_000_000))
+    (refused,) = run(box, call("header", name="x" * 5_000_000), stream=False)
     assert refused.status == "error" and "HTTP 413" in refused.content
     assert value(box, "header", name="x-none") == "got None"
 

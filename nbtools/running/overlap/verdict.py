@@ -70,6 +70,7 @@ class Overlap:
         """`named` are the user's objects that a call may take by name."""
         # A server shares nothing with us but files, and may overlap only if it just reads.
         # `sql` writes nothing, though the analysis could not tell that from its code.
+        # `web_search` runs nothing here.
         self._tools = [
             tool for tool in tools if not tool.remote and tool.builtin not in ("sql", "web_search")
         ]
