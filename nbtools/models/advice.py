@@ -67,11 +67,16 @@ def _is_forbidden(error: RequestError) -> bool:
 def give_key(key: Key) -> str:
     """How to give a host its key."""
     if key.variable == NO_VARIABLE:
-        return (
-            f"Put it in a variable with {fixes.set_key('MY_KEY')}, "
-            "then run `%chat --key-env MY_KEY` (key_env= in Python)."
+        how = (
+            f"Put MY_KEY=… in a .env file, or run {fixes.set_key('MY_KEY')}. "
+            "Then run `%chat --key-env MY_KEY` (key_env= in Python)."
         )
-    return f"Set {key.variable} before Python starts, or run {fixes.set_key(key.variable)}."
+    else:
+        how = (
+            f"Set {key.variable} in a .env file or before Python starts, "
+            f"or run {fixes.set_key(key.variable)}."
+        )
+    return f"{how} {key.note}".strip()
 
 
 def _for_the_key(error: RequestError, key: Key) -> str:
@@ -82,11 +87,15 @@ def _for_the_key(error: RequestError, key: Key) -> str:
     if key.source == "prompt":
         return "The key that you typed was refused. Ask again, and you can type another."
     place = "api_key=" if key.source == "argument" else key.variable
+    if key.file:
+        place += f" in {key.file}"
     check = f"Check the key in {place}."
     if _is_forbidden(error):
         check = f"Check that the key in {place} may use this model from here."
     if key.source == "argument":
         return f"{check} Under the magics, `%chat --key-env NAME` takes one from a variable."
+    if key.file:
+        return f"{check} The next question reads that file again."
     return f"{check} To change it, run {fixes.set_key(key.variable)}."
 
 

@@ -37,7 +37,7 @@ _DIALECTS = [
     Dialect("zhipu|zai", r"glm-(4|5(?!\.[2-9]))", ("thinking_switch",)),
     Dialect("zhipu|zai", r"glm-5\.2", ("off_by_thinking_type",)),
     Dialect("zhipu|zai|cerebras", r"glm-5\.3", ("efforts_low_high_max",)),
-    Dialect("ark|volcengine", _ANY, ("efforts_minimal_to_high",)),
+    Dialect("ark", _ANY, ("efforts_minimal_to_high",)),
     Dialect("xai", r"grok-4\.3", ("efforts_none_to_high",)),
     Dialect("xai", r"grok-4\.[56]", ("efforts_low_to_high",)),
     Dialect("together", r"^(?!.*gpt-oss)", ("off_by_reasoning_enabled",)),

@@ -7,7 +7,15 @@ from nbtools.chat import Chat
 from nbtools.errors import ConfigError
 from nbtools.loop.plan import Options
 from nbtools.loop.results import Results
-from nbtools.notebook import attached, cells, curl_command, history_commands, lines, mentions
+from nbtools.notebook import (
+    attached,
+    cells,
+    curl_command,
+    history_commands,
+    lines,
+    mentions,
+    source_rows,
+)
 from nbtools.notebook.session import AskCell, Session
 from nbtools.record import Turn
 from nbtools.toolbox.variables import look_up
@@ -94,11 +102,13 @@ def _start_model(session: Session) -> str:
 def _setting_rows(session: Session, running_model: str) -> list[list[str]]:
     """The rows that every %chat shows."""
     chat = session.chat
+    sources = source_rows.rows(chat.route)
     endpoint = chat.route.endpoint
     rows = []
     if endpoint:
         model = running_model or endpoint.model
         rows.append(["Model", f"{model} · {endpoint.host} · {endpoint.protocol.name} protocol"])
+        rows += sources
     elif not session.recording:
         rows.append(["Model", "none yet; try %chat local"])
     if chat.system:

@@ -266,7 +266,7 @@ def test_a_model_that_takes_no_images_goes_on(make, provider, message):
 
 
 def test_an_image_is_received_only_once_a_request_with_it_is_answered(make):
-    steps = call("shade", level=1), "A", call("shade", level=2), Failure(400, "No.")
+    steps = call("shade", level=1), "A", call("shade", level=2), Failure(403, "No.")
     chat = make(*steps, tools=[shade])
     assert "and 1 image" in bundle(chat.ask("Q"))["text/html"]
     with pytest.raises(RequestError):

@@ -6,9 +6,13 @@ import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
 from nbtools import Chat
+from nbtools.loop.plan import Options
+from nbtools.models.replay import Recording, ReplayModel
 from nbtools.record import saved
+from nbtools.running.caller import run_blocking
 from nbtools.testing import Failure, Provider, Reply, call
-from nbtools.view import news
+from nbtools.view import news, rounds
+from nbtools.view.pen import Pen
 
 NO_FORCING = Failure(400, 'tool_choice: type "tool" and "any" are not supported for this model.')
 ANA = '{"name": "Ana", "age": 41}'
@@ -64,6 +68,28 @@ def test_the_answer_comes_as_text_and_is_repaired(server, chat):
         assert (round.schema_mode, round.instruction, news.choice(round)) == (True, "", "none")
     assert chat.ask("Thanks").text == "Bye"
     assert server.requests[-1].schema is None
+
+
+def test_a_saved_turn_replays_and_says_what_was_sent(server, chat):
+    server.add('{"name": ""}', ANA)
+    recorded = saved.load(saved.dump(chat.ask("Who?", schema=Person)))
+    chat.reset()
+    model = ReplayModel(Recording({recorded: None}, live=False), "Who?", None, chat.route.model)
+    turn = run_blocking(chat.question(chat.plan(Options(schema=Person), model), "Who?"))
+    assert (turn.value.age, len(server.requests)) == (41, 3)
+    for each in (recorded, turn):
+        opened = rounds.body(Pen(1), each, 1)
+        assert "choice: none · JSON schema mode for Person" in opened
+        assert "You must call" not in opened
+
+
+def test_ollama_gets_the_mode_only_when_no_other_tool_is_wanted(monkeypatch):
+    with Provider(call("age_of", name="Ana"), ANA, ANA) as provider:
+        monkeypatch.setenv("OLLAMA_BASE_URL", provider.url)
+        Chat("ollama/m", tools=[age_of]).ask("Who?", schema=Person)
+        Chat("ollama/m").ask("Who?", schema=Person)
+    asked = [request for request in provider.requests if request.body.get("messages")]
+    assert [request.schema is not None for request in asked] == [False, False, True]
 
 
 def test_other_tools_can_be_called_first(server, protocol):
