@@ -141,21 +141,14 @@ def _at_url(
     if _is_claude(model) or provider is PROVIDERS["anthropic"] or base_urls.is_for_messages(path):
         usual = protocols.named("messages")
     provider = provider or _provider_at(base_urls.site(url), chosen or spelled or usual, sources)
-    quirks: Quirks = frozenset()
-    owner = ""
-    if provider and _is_own_server(provider, url):
-        owner = provider.name
-        quirks = frozenset(provider.quirks)
-        if provider.protocol != "chat":
-            usual = protocols.named(provider.protocol)
+    owner = provider if provider and _is_own_server(provider, url) else None
+    if owner and owner.protocol != "chat":
+        usual = protocols.named(owner.protocol)
     if provider is PROVIDERS["bedrock"] and not spelled:
         path, name = base_urls.bedrock_route(path, model)
         usual = protocols.named(name)
     protocol = chosen or spelled or usual
-    quirks |= dialects.quirks_of(owner, model, protocol.name)
-    if provider is PROVIDERS["azure"] and protocol.name != "chat":
-        # It is only Azure's Chat Completions that has no part for a file.
-        quirks -= {"no_pdfs"}
+    quirks = _quirks(owner, model, protocol)
     if not spelled and (provider is PROVIDERS["azure"] or base_urls.is_azure(url)):
         path = base_urls.azure_path(path, protocol)
     adds_version = not spelled and base_urls.may_lack_version(path)
@@ -163,6 +156,17 @@ def _at_url(
         path += "/v1"
     whole = url._replace(path=path + protocol.path, fragment="").geturl()
     return Endpoint(model, whole, protocol, provider, quirks, not (chosen or spelled), adds_version)
+
+
+def _quirks(owner: Provider | None, model: str, protocol: Protocol) -> Quirks:
+    """What is known in advance. `owner` is None for a gateway."""
+    if owner is None:
+        return dialects.quirks_of("", model, protocol.name)
+    quirks = dialects.quirks_of(owner.name, model, protocol.name).union(owner.quirks)
+    if owner is PROVIDERS["azure"] and protocol.name != "chat":
+        # It is only Azure's Chat Completions that has no part for a file.
+        quirks -= {"no_pdfs"}
+    return quirks
 
 
 def _is_claude(model: str) -> bool:

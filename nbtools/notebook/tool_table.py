@@ -23,7 +23,8 @@ def show(shell: Any, tools: Iterable[Tool], notes: list[str], offered: Iterable[
     overlap = Overlap(offered)
     verdicts = [(tool, overlap.why_alone_always(tool)) for tool in tools]
     rows = [_row(tool, alone) for tool, alone in verdicts]
-    if any(alone and alone.is_inferred for _, alone in verdicts):
+    run_here = [alone for tool, alone in verdicts if not tool.definition.by_provider]
+    if any(alone and alone.is_inferred for alone in run_here):
         notes = [*notes, _HOW_TO_OVERLAP]
     shell.display_pub.publish(table(rows, notes, code=True))
 
@@ -40,6 +41,8 @@ def _row(tool: Tool, alone: Alone | None) -> list[str]:
 
 
 def _overlap(tool: Tool, alone: Alone | None) -> str:
+    if tool.definition.by_provider:
+        return "runs at the provider"
     if tool.parallel is not None:
         # The flag says it already.
         return ""

@@ -10,6 +10,18 @@ This package shares no code with the rest of nbtools, so it is an independent ch
 from .ollama import Ollama
 from .provider import Provider
 from .request import Request
-from .steps import Call, Failure, Raw, Reply, Step, call
+from .steps import Call, Failure, Raw, Reply, Search, Step, call, search
 
-__all__ = ["Call", "Failure", "Ollama", "Provider", "Raw", "Reply", "Request", "Step", "call"]
+__all__ = [
+    "Call",
+    "Failure",
+    "Ollama",
+    "Provider",
+    "Raw",
+    "Reply",
+    "Request",
+    "Search",
+    "Step",
+    "call",
+    "search",
+]
