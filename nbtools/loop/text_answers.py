@@ -20,7 +20,7 @@ def as_call(reply: Reply, setup: Setup, round: Round) -> Reply:
     has_call = any(isinstance(part, Call) and not part.by_provider for part in reply.parts)
     if not expected or reply.stop != "end" or has_call:
         return reply
-    text = "".join(part.text for part in reply.parts if isinstance(part, Text))
+    text = _after_any_search(reply)
     tool = setup.answer
     written = _arguments(text.strip(), tool) or _arguments(_only_block(text), tool)
     if not written:
@@ -28,6 +28,17 @@ def as_call(reply: Reply, setup: Setup, round: Round) -> Reply:
     call = Call(tool.name, written_name=tool.name, written=written)
     notes = reply.notes if round.schema_mode else [*reply.notes, _NOTE]
     return dataclasses.replace(reply, parts=[*reply.parts, call], notes=notes)
+
+
+def _after_any_search(reply: Reply) -> str:
+    """What a model says before its last search only announces that search."""
+    pieces: list[str] = []
+    for part in reply.parts:
+        if isinstance(part, Call):
+            pieces.clear()
+        elif isinstance(part, Text):
+            pieces.append(part.text)
+    return "".join(pieces)
 
 
 def _only_block(text: str) -> str:

@@ -5,7 +5,8 @@ import json
 import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
-from nbtools import Chat
+from nbtools import Chat, record
+from nbtools.loop import text_answers
 from nbtools.loop.plan import Options
 from nbtools.models.replay import Recording, ReplayModel
 from nbtools.record import saved
@@ -90,6 +91,15 @@ def test_ollama_gets_the_mode_only_when_no_other_tool_is_wanted(monkeypatch):
         Chat("ollama/m").ask("Who?", schema=Person)
     asked = [request for request in provider.requests if request.body.get("messages")]
     assert [request.schema is not None for request in asked] == [False, False, True]
+
+
+def test_words_before_a_search_are_no_part_of_the_answer():
+    setup = record.Setup(tools=(record.Definition("Person", "", {}),), answer_tool="Person")
+    search = record.Call("web_search", by_provider=True)
+    parts = [record.Text("I will look."), search, record.Text(ANA)]
+    reply = record.Reply(parts, "end", record.Usage(), None, [])
+    read = text_answers.as_call(reply, setup, record.Round(choice="required", schema_mode=True))
+    assert read.parts[-1].written == ANA
 
 
 def test_other_tools_can_be_called_first(server, protocol):
