@@ -52,9 +52,12 @@ def portable(schema: Json) -> Json:
     """A schema for an object that every provider takes. The argument is not changed."""
     if _is_plain(schema) and "enum" not in schema:
         return schema
-    copy = _Copier(schema, keep_one_of=True).copy()
+    copier = _Copier(schema, keep_one_of=True)
+    copy = copier.copy()
     if copy == schema:
         return schema
+    if not copier.kept_one_of:
+        return copy
     # Members that have become looser may overlap, and `oneOf` refuses what fits two of them.
     return _Copier(schema, keep_one_of=False).copy()
 
@@ -79,6 +82,7 @@ class _Copier:
     def __init__(self, root: Json, keep_one_of: bool) -> None:
         self._root = root
         self._keep_one_of = keep_one_of
+        self.kept_one_of = False
         # Until draft 2019, whatever stood beside a reference was ignored.
         self._references_stand_alone = "draft-0" in str(root.get("$schema", ""))
         self._names: dict[str, str] = {}
@@ -114,7 +118,9 @@ class _Copier:
             node = self._without_tuple(node, depth)
         else:
             node = schemas.with_children(node, lambda child: self._visit(child, depth + 1))
-        if "oneOf" in node and not self._keep_one_of:
+        if "oneOf" in node and self._keep_one_of:
+            self.kept_one_of = True
+        elif "oneOf" in node:
             node.setdefault("anyOf", node.pop("oneOf"))
         if "$ref" in node:
             node = self._resolved(node, depth)
