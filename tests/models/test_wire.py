@@ -77,9 +77,9 @@ def test_recorded(row):
     names = {name for name, _ in row.get("calls") or ()} | {"make_file"}
     tools = [Tool.from_schema({"name": name}, lambda **_: "ok") for name in names]
     reply = Raw(row["body"], SSE if row["stream"] else "application/json", row["status"])
-    turn, _ = ask(
-        reply, reply if row["status"] != 200 else "Fine.", protocol=row["protocol"], tools=tools
-    )
+    # A rejected call goes back to the model twice before the turn fails.
+    later = ["Fine."] if row["status"] == 200 else [reply, reply]
+    turn, _ = ask(reply, *later, protocol=row["protocol"], tools=tools)
     if row["status"] == 200:
         assert ran(turn) == row["calls"]
         assert turn.status == ("done" if row["calls"] else "truncated")
