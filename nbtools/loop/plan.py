@@ -115,6 +115,7 @@ def make_plan(
         settings.effort,
         extra_body_digest,
     )
+    model.check_offer(setup)
     choice = wire_choice(options.choice, offered, structured=bool(answer_name))
     objects = dict(options.variables or {})
     context_tokens = model.context_tokens

@@ -129,7 +129,7 @@ class Attempts:
             key_file=address.key_file,
             key_command=address.key.command,
         )
-        draft = endpoint.protocol.draft({t.name for t in self._recorder.turn.setup.tools})
+        draft = self._new_draft()
         unsent = self.selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
 
@@ -165,6 +165,13 @@ class Attempts:
             self._record_response(exchange, post, secrets, good)
         return reply
 
+    def _new_draft(self) -> Draft:
+        turn = self._recorder.turn
+        draft = self.endpoint.protocol.draft({tool.name for tool in turn.setup.tools})
+        if len(turn.rounds) > 1:
+            draft.resume(turn.rounds[-2].native)
+        return draft
+
     @property
     def _may_repeat(self) -> bool:
         """Whether this is a forced call on a local model, which can go round in circles."""
@@ -185,7 +192,8 @@ class Attempts:
         stand_in = self._stand_in
         schema_mode = stand_in is not None and stand_in.schema_mode
         in_words = stand_in is not None and not schema_mode
-        narrowed = "no_named_choice" in self.lessons.quirks and not in_words
+        protocol, setup = self.endpoint.protocol, self._recorder.turn.setup
+        narrowed = protocol.narrows(setup, asked, self.lessons.quirks) and not in_words
         self._recorder.choice_adapted(narrowed, in_words, schema_mode)
 
     def _record_instruction(self) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from nbtools import keys
@@ -21,8 +22,9 @@ from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context, Model, Report
 from nbtools.models.recovery import Recovery
+from nbtools.models.searching import require_search
 from nbtools.protocols.base import Quirks
-from nbtools.record import Reply, Round
+from nbtools.record import Reply, Round, Setup
 from nbtools.stopping.token import CancelToken
 
 if TYPE_CHECKING:
@@ -60,12 +62,18 @@ class HttpModel(Model):
 
         return catalog.context_of(self.endpoint.model)
 
+    def check_offer(self, setup: Setup) -> None:
+        if setup.offers_search:
+            require_search(self.endpoint)
+
     def prepare(self, report: Report, token: CancelToken) -> str:
         if not self.endpoint.is_local:
             return ""
         return self._local_address(report, token).model
 
     def reply(self, context: Context) -> Reply:
+        # A turn that began as a replay has not been checked yet.
+        self.check_offer(context.recorder.turn.setup)
         writer = self._writers.get(context)
         # Another row of a map may have changed the protocol since this turn's last round.
         if writer is None or writer.endpoint is not self.endpoint:
@@ -94,17 +102,20 @@ class HttpModel(Model):
             return self._local_address(context.report, context.token)
         key = self.credentials.find_key(endpoint)
         if not key.value and self.credentials.expects_key(endpoint):
-            key = Key(self.prompt_for_key(key.variable, context), key.variable, "prompt")
+            key = replace(key, value=self.prompt_for_key(key, context))
             if not key.value:
                 raise AuthError(f"There is no key for {endpoint.host}. {advice.give_key(key)}")
         return Address(endpoint.url_with(quirks), key, endpoint.model)
 
-    def prompt_for_key(self, variable: str, context: Context) -> str:
+    def prompt_for_key(self, missing: Key, context: Context) -> str:
         """Ask the user, unless another row of a map just has."""
-        unset = "" if variable == NO_VARIABLE else f" ({variable} is not set)"
+        reason = missing.note.rstrip(".")
+        if not reason and missing.variable != NO_VARIABLE:
+            reason = f"{missing.variable} is not set"
+        aside = f" ({reason})" if reason else ""
         with self._prompting:
             if not self.credentials.prompted:
-                answer = context.ask_key(f"API key for {self.endpoint.host}{unset}: ")
+                answer = context.ask_key(f"API key for {self.endpoint.host}{aside}: ")
                 self.credentials.prompted = credentials.cleaned(answer or "")
             return self.credentials.prompted
 

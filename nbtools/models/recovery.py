@@ -116,7 +116,7 @@ class Recovery:
 
     def _find_a_key(self, address: Address) -> str:
         model = self._model
-        if not address.key.value and model.prompt_for_key(address.key.variable, self._context):
+        if not address.key.value and model.prompt_for_key(address.key, self._context):
             return "with the key"
         return ""
 

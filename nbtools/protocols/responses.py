@@ -19,6 +19,8 @@ class Responses(Protocol):
     history_key = "input"
 
     def tool(self, tool: Definition) -> Json:
+        if tool.by_provider:
+            return {"type": "web_search"}
         return {
             "type": "function",
             **name_and_description(tool),
@@ -33,12 +35,17 @@ class Responses(Protocol):
             reasoning = {"effort": efforts.level(setup.effort, quirks)}
             if "no_thinking_option" not in quirks:
                 reasoning["summary"] = "auto"
+        include = []
+        if "encrypts_on_request" in quirks:
+            include.append("reasoning.encrypted_content")
+        if setup.offers_search:
+            include.append("web_search_call.action.sources")
         return {
             "store": False,
             "max_output_tokens": setup.max_tokens,
             "temperature": setup.temperature,
             "reasoning": reasoning,
-            "include": ["reasoning.encrypted_content"] if "encrypts_on_request" in quirks else None,
+            "include": include or None,
             "tool_choice": _tool_choice(choice),
         }
 
@@ -72,6 +79,9 @@ class Responses(Protocol):
         # The server refuses reasoning that nothing follows.
         while items and items[-1].get("type") == "reasoning":
             items.pop()
+        # A reply may hold nothing but searches, and then its text says so.
+        if not uses and not any(item.get("type") == "message" for item in items):
+            items += text_items
         return items or text_items
 
     def draft(self, offered: Collection[str]) -> Draft:
