@@ -6,7 +6,6 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from nbtools import keys
 from nbtools.errors import ConfigError
@@ -37,10 +36,6 @@ class Target:
     env: dict[str, str] = field(default_factory=dict, compare=False)
     secrets: list[str] = field(default_factory=list, compare=False)
     """The values to hide in whatever the server says, however short they are."""
-
-    @property
-    def on_loopback(self) -> bool:
-        return urls.is_loopback(urlsplit(self.url).hostname or "")
 
 
 def resolve(where: Command, headers: Mapping[str, str], env: Mapping[str, str]) -> Target:

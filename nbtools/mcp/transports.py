@@ -16,6 +16,7 @@ from nbtools.mcp import garbled, warden
 from nbtools.mcp.sse_posts import SseHttpClient
 from nbtools.mcp.target import Target
 from nbtools.util.pipes import LogTail
+from nbtools.util.proxies import proxy_for
 
 # The package's own limit on an event, 1 MB, is less than one screenshot.
 _EVENT_BYTES = warden.LINE_BYTES
@@ -87,8 +88,7 @@ class Transport:
         return {
             "headers": self.target.headers,
             "timeout": _HTTP_TIMEOUT,
-            # A proxy from the environment could not reach this computer's loopback.
-            "trust_env": not self.target.on_loopback,
+            "transport": httpx2.AsyncHTTPTransport(proxy=proxy_for(self.target.url)),
             "event_hooks": {"response": [self._note_refusal]},
         }
 

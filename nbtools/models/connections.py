@@ -12,7 +12,6 @@ import httpx
 
 from nbtools.errors import ConfigError
 from nbtools.models.base_urls import BAD_URL
-from nbtools.util import fixes
 from nbtools.util.proxies import proxy_for
 from nbtools.util.threads import after_fork
 from nbtools.util.urls import is_loopback
@@ -123,15 +122,8 @@ def new_client(url: httpx.URL) -> httpx.Client:
     except OSError as error:
         variables = " or ".join(_CA_VARIABLES)
         raise ConfigError(f"The certificates in {variables} cannot be read: {error}") from None
-    except ImportError:
-        fix = fixes.install(*fixes.EXTRAS["socks"])
-        raise ConfigError(f"A SOCKS proxy needs the socks extra. {fix}") from None
     except (ValueError, httpx.InvalidURL):
-        # httpx's message would repeat the proxy's URL, with its password.
-        raise ConfigError(
-            f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY cannot be used. "
-            "It should look like http://host:port or socks5://host:port."
-        ) from None
+        raise ConfigError("The proxy's host is not a valid name or address.") from None
 
 
 def _tls_context(url: httpx.URL) -> ssl.SSLContext:

@@ -209,4 +209,6 @@ def _provider_at(site: str, protocol: Protocol, sources: Sources) -> Provider | 
 
 
 def _has_moved_to(provider: Provider, site: str, sources: Sources) -> bool:
+    if not sources.sets_any(provider.base_variables):
+        return False
     return any(offer.url and offer.is_for(site) for offer in sources.offers(provider, ()))

@@ -43,11 +43,15 @@ class Provider:
 
     def lives_at(self, site: str) -> bool:
         """Whether a scheme, host and port are the provider's own."""
-        if self.other_hosts and re.fullmatch(f"https://({self.other_hosts}):443", site):
+        if site == self._usual_site:
             return True
+        return bool(self.other_hosts and re.fullmatch(f"https://({self.other_hosts}):443", site))
+
+    @cached_property
+    def _usual_site(self) -> str | None:
         if not self.base or self.is_regional:
-            return False
-        return site == base_urls.site(base_urls.parsed(self.base))
+            return None
+        return base_urls.site(base_urls.parsed(self.base))
 
 
 _DASHSCOPE = "https://dashscope.aliyuncs.com/compatible-mode/v1"

@@ -73,6 +73,9 @@ class Sources:
         """The first of these that the environment sets, or else the first that the file does."""
         return self._in_environment(names) or self._in_file(names)
 
+    def sets_any(self, names: Sequence[str]) -> bool:
+        return any(name in self.environment or name in self.file.values for name in names)
+
     def offers(self, provider: Provider, key_names: Sequence[str]) -> tuple[Offer, Offer]:
         """The environment's offer, and the file's."""
         url_names = provider.base_variables
@@ -84,7 +87,7 @@ class Sources:
     def remember_keys(self) -> None:
         """Hide every key from now on, whether or not its host is in use."""
         for values in (self.environment, self.file.values):
-            for name in _key_variables.intersection(values):
+            for name in values.keys() & _key_variables:
                 keys.remember(trimmed(values[name]))
 
     def _in_environment(self, names: Sequence[str]) -> Variable | None:

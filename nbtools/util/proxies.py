@@ -3,12 +3,16 @@
 httpx would parse every proxy variable at once, and fail on an entry that has no bearing on the URL.
 """
 
+import importlib.util
 import ipaddress
 import re
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
-from nbtools.util import urls
+from nbtools.errors import ConfigError
+from nbtools.util import fixes, urls
+
+_KINDS = ("http", "https", "socks", "socks5", "socks5h")
 
 
 def proxy_for(url: str) -> str | None:
@@ -23,10 +27,25 @@ def proxy_for(url: str) -> str | None:
     proxy = (proxies.get(parts.scheme) or proxies.get("all") or "").strip()
     if not proxy:
         return None
-    if "://" not in proxy:
-        return f"http://{proxy}"
+    return _checked(proxy, parts.scheme)
+
+
+def _checked(proxy: str, scheme: str) -> str:
+    """A proxy's URL as httpx takes it. httpx's own errors would repeat its password."""
+    kind, _, address = proxy.rpartition("://")
+    kind = kind.lower() or "http"
+    if kind not in _KINDS or urls.split(f"http://{address}") is None:
+        raise ConfigError(
+            f"The proxy in {scheme.upper()}_PROXY or ALL_PROXY cannot be used. "
+            "It should look like http://host:port or socks5://host:port."
+        )
+    if kind.startswith("socks") and importlib.util.find_spec("socksio") is None:
+        fix = fixes.install(*fixes.EXTRAS["socks"])
+        raise ConfigError(f"A SOCKS proxy needs the socks extra. {fix}")
     # Desktop settings write socks://, which httpx knows only with its version.
-    return re.sub(r"(?i)^socks://", "socks5://", proxy)
+    if kind == "socks":
+        kind = "socks5"
+    return f"{kind}://{address}"
 
 
 def _exempts(entry: str, host: str, port: int) -> bool:

@@ -362,6 +362,16 @@ def test_loopback_skips_the_proxy(box, url, monkeypatch):
         assert box.mcp(url).tools and seen == []
 
 
+def test_only_the_proxy_that_applies_matters(box, monkeypatch):
+    with answering(502) as (proxy, seen):
+        monkeypatch.setenv("http_proxy", proxy[:-4])
+        monkeypatch.setenv("all_proxy", "gopher://127.0.0.1")
+        monkeypatch.setenv("no_proxy", "::1/128,[::1]")
+        with pytest.raises(ConfigError, match="HTTP 502"):
+            box.mcp("http://gw.invalid/mcp")
+        assert seen[0]["host"] == "gw.invalid"
+
+
 def test_a_redirect_elsewhere_is_not_followed(box):
     with answering(200) as (elsewhere, seen), answering(307, location=elsewhere) as (first, asked):
         with pytest.raises(ConfigError, match="not followed"):
@@ -448,6 +458,13 @@ def test_the_magic_over_stdio(kernel, provider):
 
     failed = kernel.run("""%tools mcp python -c "import sys; sys.exit('no config')" """)
     assert "no config" in failed.error and "Traceback" not in failed.error
+
+
+def test_a_header_from_the_env_file(kernel, tmp_path):
+    (tmp_path / ".env").write_text(f"MINE={SECRET}\n")
+    with answering(401) as (address, seen):
+        failed = kernel.run(f'%tools mcp {address} --header "X-Mine: $MINE"')
+    assert seen[0]["x-mine"] == SECRET and SECRET not in failed.error
 
 
 def test_the_magic_over_http_keeps_its_secret(kernel, provider, url):
