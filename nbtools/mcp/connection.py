@@ -139,6 +139,8 @@ class Connection:
             if self._settled.is_set() or not transport.may_be_sse:
                 raise
             first_error, first_refusal = error, transport.refusal
+        else:
+            return
         transport.uses_sse = True
         self.listing = Listing()
         try:
