@@ -118,16 +118,20 @@ class _Copier:
             node = self._without_tuple(node, depth)
         else:
             node = schemas.with_children(node, lambda child: self._visit(child, depth + 1))
-        if "oneOf" in node and self._keep_one_of:
-            self.kept_one_of = True
-        elif "oneOf" in node:
-            node.setdefault("anyOf", node.pop("oneOf"))
+        if "oneOf" in node:
+            self._respell_one_of(node)
         if "$ref" in node:
             node = self._resolved(node, depth)
         if len(node.get("allOf", ())) == 1:
             (only,) = node.pop("allOf")
             node = _both(node, only)
         return _with_types(node)
+
+    def _respell_one_of(self, node: Json) -> None:
+        if self._keep_one_of:
+            self.kept_one_of = True
+        else:
+            node.setdefault("anyOf", node.pop("oneOf"))
 
     def _without_tuple(self, node: Json, depth: int) -> Json:
         """Each item may be any of the tuple's members, and the description gives their order."""
