@@ -5,6 +5,7 @@ import json
 import pytest
 
 from nbtools import Chat
+from nbtools.models import sources
 from nbtools.models.endpoint import resolve
 from nbtools.protocols import PROTOCOLS
 from nbtools.protocols.base import Use
@@ -25,8 +26,8 @@ def budget(tokens):
     return {"thinking": {"type": "enabled", "budget_tokens": tokens}}
 
 
-def fields(model, base_url=None, protocol=None, **setup):
-    endpoint = resolve(model, base_url, protocol)
+def fields(model, protocol=None, **setup):
+    endpoint = resolve(model, None, protocol, sources.read())
     head = endpoint.protocol.head(endpoint.model, Setup(**setup), "auto", True, endpoint.quirks, {})
     body = json.loads(head + b"]}")
     if endpoint.protocol.name == "messages":
@@ -84,7 +85,8 @@ def test_azure_is_asked_for_encrypted_reasoning(monkeypatch):
 
 
 def message(model, uses, native=None):
-    return PROTOCOLS["chat"].assistant("Hi", uses, native, resolve(model).quirks)[0]
+    quirks = resolve(model, None, None, sources.read()).quirks
+    return PROTOCOLS["chat"].assistant("Hi", uses, native, quirks)[0]
 
 
 def test_every_assistant_message_has_reasoning_where_that_is_needed():
