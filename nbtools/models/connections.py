@@ -112,10 +112,11 @@ def parse(url: str) -> httpx.URL:
 
 
 def new_client(url: httpx.URL) -> httpx.Client:
+    proxy = proxy_for(str(url))
     try:
         return _Client(
             verify=_tls_context(url),
-            proxy=proxy_for(str(url)),
+            proxy=proxy,
             trust_env=False,
             limits=httpx.Limits(keepalive_expiry=_IDLE_SECONDS),
         )
