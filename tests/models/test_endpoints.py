@@ -65,7 +65,8 @@ def sent(monkeypatch):
 )  # fmt: skip
 def test_names_and_urls(sent, model, base_url, url, name):
     assert Chat(model, base_url=base_url, api_key=KEY).ask("?").text == "hi"
-    assert (str(sent[0].url), json.loads(sent[0].content)["model"]) == (url, name)
+    (request,) = (each for each in sent if each.method == "POST")
+    assert (str(request.url), json.loads(request.content)["model"]) == (url, name)
 
 
 @pytest.mark.parametrize(
