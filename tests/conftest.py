@@ -4,8 +4,9 @@ import signal
 import pytest
 
 from nbtools import Chat
-from nbtools.models import http_model, providers
+from nbtools.models import providers, waits
 from nbtools.testing import Provider
+from nbtools.util import env_file
 
 PROTOCOLS = ["chat", "messages", "responses"]
 
@@ -13,8 +14,9 @@ PROTOCOLS = ["chat", "messages", "responses"]
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     """No test may pick up a real key or endpoint."""
-    bases = [provider.base_variable for provider in providers.PROVIDERS.values()]
-    for name in (*providers.KEY_VARIABLES, *bases, "NBTOOLS_MODEL"):
+    monkeypatch.setattr(env_file, "NAME", ".env-of-no-test")
+    variables = (*providers.KEY_VARIABLES, *providers.BASE_VARIABLES, *providers.REGION_VARIABLES)
+    for name in (*variables, "NBTOOLS_MODEL"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -27,7 +29,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(http_model._jitter, "uniform", lambda *_: 0.0)
+    monkeypatch.setattr(waits._jitter, "uniform", lambda *_: 0.0)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ never sent on a guess: `deepseek-r1` may be at DeepSeek, or on the user's own Ol
 import re
 
 from nbtools import keys
-from nbtools.models.providers import PROVIDERS
+from nbtools.models.providers import BY_NAME, PROVIDERS
 from nbtools.util.text import suggest
 
 _OPENAI = re.compile(
@@ -16,6 +16,8 @@ _OPENAI = re.compile(
 )
 # These look like OpenAI's names, but are weights that people run elsewhere.
 _OPEN_WEIGHTS = re.compile(r"gpt-(oss|j|neox?|2|sw3)\b.*|.*\.gguf", re.IGNORECASE)
+# Bedrock's ids begin with the maker, and before that perhaps a region.
+_BEDROCK = re.compile(r"([a-z]+\.)?(anthropic|openai|amazon|meta|mistral|deepseek|qwen)\.[a-z]")
 
 # How a family's names begin, and the provider that serves it.
 _FAMILIES = {
@@ -30,6 +32,11 @@ _FAMILIES = {
     "magistral": "mistral",
     "codestral": "mistral",
     "devstral": "mistral",
+    "glm": "zhipu",
+    "doubao": "ark",
+    "ep-": "ark",
+    "minimax": "minimax",
+    "grok": "xai",
 }
 _ANYWHERE = (
     "Write PROVIDER/NAME, such as openai/NAME or ollama/NAME, "
@@ -46,14 +53,17 @@ def refusal(model: str) -> str:
     if model.startswith("sk-") or keys.looks_random(model):
         # It is not repeated, since the output is saved with the notebook.
         return f"That looks like a key, and not like a model's name. {_ANYWHERE}"
-    if model.lower() in PROVIDERS:
+    if model.lower() in BY_NAME:
         return f"{model} is a provider. Name one of its models, as in {model.lower()}/NAME."
     if model.lower().endswith(".gguf"):
         return f"To run that file on this machine, write local/{model}."
     prefix, slash, _ = model.partition("/")
+    if model.startswith("accounts/"):
+        return f"That is how Fireworks names a model. Write fireworks/{model}."
     if slash:
         return (
-            f"There is no provider {prefix!r}.{suggest(prefix, [*PROVIDERS, 'local'])} "
+            f"There is no provider {prefix!r}.{suggest(prefix, [*BY_NAME, 'local'])} "
+            f"If that is a model's id, put its provider first, as in huggingface/{model}. "
             f"Give a base URL with --base-url or base_url=, or use one of: {', '.join(PROVIDERS)}."
         )
     return f"The name {model} does not say where the model runs.{_guess(model)} {_ANYWHERE}"
@@ -66,6 +76,8 @@ def _guess(model: str) -> str:
     lowered = model.lower()
     if f"local/{lowered}" in KNOWN or lowered.startswith("smol"):
         return suggest(f"local/{lowered}", KNOWN)
+    if _BEDROCK.match(lowered):
+        return f" Did you mean bedrock/{model}?"
     if ":" in model:
         # A tag, as in qwen3:4b, is Ollama's way to name a size.
         return f" Did you mean ollama/{model}?"

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Sequence
 
+from nbtools.protocols import efforts, strict
 from nbtools.protocols.attachments import Piece
 from nbtools.protocols.base import Protocol, Quirks, Result, Use, name_and_description, names_tool
 from nbtools.protocols.draft import Draft
@@ -18,6 +19,8 @@ class Responses(Protocol):
     history_key = "input"
 
     def tool(self, tool: Definition) -> Json:
+        if tool.by_provider:
+            return {"type": "web_search"}
         return {
             "type": "function",
             **name_and_description(tool),
@@ -29,16 +32,26 @@ class Responses(Protocol):
     def options(self, setup: Setup, choice: str, stream: bool, quirks: Quirks) -> Json:
         reasoning = None
         if setup.effort:
-            reasoning = {"effort": setup.effort}
+            reasoning = {"effort": efforts.level(setup.effort, quirks)}
             if "no_thinking_option" not in quirks:
                 reasoning["summary"] = "auto"
+        include = []
+        if "encrypts_on_request" in quirks:
+            include.append("reasoning.encrypted_content")
+        if setup.offers_search:
+            include.append("web_search_call.action.sources")
         return {
             "store": False,
             "max_output_tokens": setup.max_tokens,
             "temperature": setup.temperature,
             "reasoning": reasoning,
+            "include": include or None,
             "tool_choice": _tool_choice(choice),
         }
+
+    def schema_mode(self, answer: Definition) -> Json:
+        fields = strict.openai_format(answer.name, answer.parameters)
+        return {"text": {"format": {"type": "json_schema", **fields}}}
 
     def opening(self, system: str) -> list[Json]:
         if not system:
@@ -66,6 +79,9 @@ class Responses(Protocol):
         # The server refuses reasoning that nothing follows.
         while items and items[-1].get("type") == "reasoning":
             items.pop()
+        # A reply may hold nothing but searches, and then its text says so.
+        if not uses and not any(item.get("type") == "message" for item in items):
+            items += text_items
         return items or text_items
 
     def draft(self, offered: Collection[str]) -> Draft:

@@ -38,10 +38,10 @@ from nbtools.record.call_results import CallResult
 from nbtools.record.events import Event, EventKind, Listener
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
-from nbtools.record.parts import Document, Reasoning, Text, Variable
+from nbtools.record.parts import Citation, Document, Reasoning, Text, Variable
 from nbtools.record.recipe import Recipe
 from nbtools.record.services import Origin
-from nbtools.record.setup import Definition, Json, Setup
+from nbtools.record.setup import Json, Setup
 from nbtools.record.turn import (
     UNFINISHED,
     Alone,
@@ -115,15 +115,18 @@ class Recorder:
             _write(self._open_round(), model=model, host=host, protocol=protocol, origin=origin)
             self._emit("round_addressed")
 
-    def round_noted(self, note: str, instruction: str | None = None) -> None:
-        """There is something to tell the user, and perhaps a new instruction for the model."""
+    def round_noted(self, note: str) -> None:
+        """There is something to tell the user."""
         with self._lock:
             round = self._open_round()
             note = keys.hide(note)
             _write(round, notes=round.notes.plus([note]))
-            if instruction is not None:
-                _write(round, instruction=instruction)
             self._emit("round_noted", text=note)
+
+    def instruction_changed(self, instruction: str) -> None:
+        """The next attempt tells the model something else."""
+        with self._lock:
+            _write(self._open_round(), instruction=keys.hide(instruction))
 
     def request_sent(
         self,
@@ -140,10 +143,12 @@ class Recorder:
             self._told = {"text": 0, "reasoning": 0}
             self._emit("request_sent")
 
-    def choice_adapted(self, narrowed: bool, unforced: bool) -> None:
+    def choice_adapted(self, narrowed: bool, unforced: bool, schema_mode: bool = False) -> None:
         """The round's tool choice goes to this server in another form."""
         with self._lock:
-            _write(self._open_round(), narrowed=narrowed, unforced=unforced)
+            _write(
+                self._open_round(), narrowed=narrowed, unforced=unforced, schema_mode=schema_mode
+            )
 
     def draft_grew(self) -> bool:
         """More of the reply has come. Returns whether anyone wants to hear of further growth."""
@@ -158,14 +163,22 @@ class Recorder:
         """An attempt is over, well or badly."""
         with self._lock:
             round = self._open_round()
-            _write(round, scripted=scripted)
+            _write(round, scripted=scripted, keyless=exchange.is_keyless)
             round.live.exchange = exchange
             self._emit_streamed(round)
             self._emit("response_ended")
 
-    def request_retried(self, reason: str) -> None:
+    def reply_discarded(self) -> None:
+        """What has come of the reply cannot be trusted, so none of it is shown or sent back."""
         with self._lock:
             round = self._open_round()
+            round.live.draft = None
+            _write(round, parts=FrozenList())
+
+    def request_retried(self, reason: str, wait: float = 0.0) -> None:
+        with self._lock:
+            round = self._open_round()
+            round.live.wait = wait
             reason = keys.hide(reason)
             _keep_draft(round)
             _write(round, retries=round.retries.plus([reason]))
@@ -177,18 +190,19 @@ class Recorder:
             self.round_addressed(saved.model, saved.host, saved.protocol, saved.origin)
             _write(self.round, instruction=saved.instruction, prefix=saved.prefix)
             _write(self.round, unsent=saved.unsent, narrowed=saved.narrowed)
-            _write(self.round, unforced=saved.unforced)
+            _write(self.round, unforced=saved.unforced, schema_mode=saved.schema_mode)
             _write(self.round, blind=saved.blind, scripted=saved.scripted, replayed=True)
 
     def reply_received(self, reply: Reply) -> None:
         with self._lock:
             round = self._open_round()
-            for part in reply.parts:
+            parts = FrozenList(map(_without_keys, reply.parts))
+            for part in parts:
                 if isinstance(part, Call):
                     _write(part, live=LiveCall(), native=_json_without_keys(part.native))
             _write(
                 round,
-                parts=FrozenList(map(_without_keys, reply.parts)),
+                parts=parts,
                 usage=reply.usage,
                 native=_json_without_keys(reply.native),
                 notes=round.notes.plus(map(keys.hide, reply.notes)),
@@ -325,8 +339,9 @@ class Recorder:
             self._require_running()
             round = self.round
             if round.stop is None and saved.rounds:
-                words = [part for part in saved.rounds[-1].parts if not isinstance(part, Call)]
-                _write(round, parts=FrozenList(map(_without_keys, words)))
+                last = saved.rounds[-1]
+                shown = [part for part in last.parts if part not in last.own_calls]
+                _write(round, parts=FrozenList(map(_without_keys, shown)))
             note = keys.hide(note)
             _write(round, notes=round.notes.plus([note]))
             self._emit("round_noted", text=note)
@@ -403,7 +418,7 @@ def _is_settled(round: Round) -> bool:
 
 
 def _keep_draft(round: Round) -> None:
-    """Keep the words of a reply that broke off, so that the user still sees them."""
+    """Keep the words and searches of a reply that broke off, so that the user still sees them."""
     draft = round.live.draft
     if draft is None:
         return
@@ -411,6 +426,11 @@ def _keep_draft(round: Round) -> None:
     parts: list[ReplyPart] = []
     if reasoning:
         parts.append(Reasoning(reasoning))
+    for search in draft.searches_so_far():
+        if search.status in UNFINISHED:
+            broke_off = "The reply broke off during this search."
+            _write(search, status="interrupted", content=broke_off, summary="Interrupted")
+        parts.append(search)
     if text:
         parts.append(Text(text))
     if parts:
@@ -419,12 +439,31 @@ def _keep_draft(round: Round) -> None:
 
 
 def _without_keys(part: Part) -> Part:
+    if isinstance(part, Call) and part.by_provider:
+        return dataclasses.replace(
+            part,
+            content=keys.hide(part.content),
+            summary=keys.hide(part.summary),
+            sources=_sources_without_keys(part.sources),
+        )
+    if isinstance(part, Text) and part.citations:
+        part = dataclasses.replace(part, citations=_sources_without_keys(part.citations))
     if not isinstance(part, Text | Reasoning | Variable | Document):
         return part
     text = keys.hide(valid_unicode(part.text))
     if text == part.text:
         return part
     return dataclasses.replace(part, text=text)
+
+
+def _sources_without_keys(sources: tuple[Citation, ...]) -> tuple[Citation, ...]:
+    hide = keys.hide
+    return tuple(
+        dataclasses.replace(
+            each, url=hide(each.url), title=hide(each.title), quote=hide(each.quote)
+        )
+        for each in sources
+    )
 
 
 def _json_without_keys(value: Any) -> Any:
@@ -442,7 +481,11 @@ def _setup_without_keys(setup: Setup) -> Setup:
     if not keys.known() or not _holds_a_key(setup):
         return setup  # The rows of a map then share one copy.
     tools = [
-        Definition(tool.name, keys.hide(tool.description), _json_without_keys(tool.parameters))
+        dataclasses.replace(
+            tool,
+            description=keys.hide(tool.description),
+            parameters=_json_without_keys(tool.parameters),
+        )
         for tool in setup.tools
     ]
     return dataclasses.replace(setup, system=keys.hide(setup.system), tools=tuple(tools))

@@ -66,7 +66,7 @@ class Request:
         """The names of the tools on offer."""
         offered = self.body.get("tools") or ()
         # Chat Completions nests a name under "function", and the other protocols do not.
-        return [tool.get("function", tool).get("name") for tool in offered]
+        return [tool.get("function", tool).get("name") or _hosted_name(tool) for tool in offered]
 
     @property
     def choice(self) -> str:
@@ -80,6 +80,15 @@ class Request:
             kind = "required"
         return str(choice.get("function", choice).get("name", kind))
 
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """The schema that the reply's text must fit, if the request is in JSON schema mode."""
+        # The checks in that module import this one.
+        from . import schemas
+
+        _, format = schemas.answer_format(self)
+        return format.get("schema")
+
     def _newest_first(self) -> Iterator[_Entry]:
         """The history, read lazily because a step seldom needs more than its end."""
         key = "input" if self.protocol == "responses" else "messages"
@@ -89,6 +98,11 @@ class Request:
             return
         for item in reversed(history):
             yield from _entries(item)
+
+
+def _hosted_name(tool: dict[str, Any]) -> str:
+    """A tool that the provider runs may have only a type."""
+    return str(tool.get("type")).removeprefix("openrouter:")
 
 
 def _entries(item: dict[str, Any]) -> Iterator[_Entry]:

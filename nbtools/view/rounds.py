@@ -79,8 +79,11 @@ class _Drawing:
         messages.append(self._said("nbtools", round.instruction, "sent", self._room.message))
 
         facts = [self._fate(), news.history(self._number, earlier)]
-        if round.choice != "auto" and turn.setup.tools and not round.unforced:
-            facts.append(f"choice: {round.choice}")
+        choice = news.choice(round)
+        if choice != "auto" and turn.setup.tools:
+            facts.append(f"choice: {choice}")
+        if round.schema_mode:
+            facts.append(f"JSON schema mode for {turn.setup.answer_tool}")
         if turn.setup.extra_body_digest:
             facts.append("extra_body may add to this or replace it")
         if not any(messages):
@@ -173,9 +176,10 @@ class _Drawing:
         if not calls:
             return ""
         entries = []
-        first = self._calls_before - len(calls) + 1
-        for number, call in enumerate(calls[: self._room.entries], first):
-            entry = f"{number}. {self._result(call)}"
+        first = self._calls_before - len(previous.calls) + 1
+        numbers = {call: number for number, call in enumerate(previous.calls, first)}
+        for call in calls[: self._room.entries]:
+            entry = f"{numbers[call]}. {self._result(call)}"
             files = attachments.received(call, previous, self._round)
             # Until the reply begins, it is not known which files the server will take.
             if files and (self._round.stop or self._round.first_token is not None):
@@ -218,8 +222,8 @@ class _Drawing:
 
     def _ending(self) -> str:
         round = self._round
-        if round.stop == "end" and round.calls:
-            return f"stopped for {count(len(round.calls), 'call')}"
+        if round.stop == "end" and round.own_calls:
+            return f"stopped for {count(len(round.own_calls), 'call')}"
         if round.stop:
             return _STOPS[round.stop]
         if self._in_progress:

@@ -165,6 +165,8 @@ def _round_progress(round: Round) -> str:
         return f"{usage.input:,} → {usage.output:,} tokens"
     if not streaming.in_progress(round):
         return ""
+    if round.live.wait >= 1:
+        return f"waiting {round.live.wait:.0f} s to try again"
     if round.first_token is None:
         return "waiting for the model"
     return "streaming"
@@ -196,6 +198,8 @@ def call_line(call: Call) -> Line:
     note = _UNFINISHED_NOTES.get(status)
     if note is None:
         note = call.summary or one_line(call.content)
+    if call.by_provider and status == "running":
+        note = "searching"
     if call.cut:
         note = f"cut · {note}"
     return Line(
@@ -244,7 +248,7 @@ def why_alone(call: Call) -> str:
 def answer(turn: Turn) -> str:
     """The text below the timeline. Text that came with calls has its own row instead."""
     last = streaming.last_round(turn)
-    if last and last.calls and not turn.answer:
+    if last and last.own_calls and not turn.answer:
         return ""
     return turn.text
 
