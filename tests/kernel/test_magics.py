@@ -267,6 +267,7 @@ def test_terminal_ipython(provider, tmp_path):
     command = [*ipython, "-c", script]
     out = subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL)
     assert all(
-        part in out for part in ("Round 1", "✓ 1 now()", "12:00", "! 2 天()", "2 rounds", "noon.")
+        part in out
+        for part in ("Round 1", "✓   1 now()", "12:00", "!   2 天()", "2 rounds", "noon.")
     )
     assert "<div" not in out and "\x1b[2J" not in out
