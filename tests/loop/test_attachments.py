@@ -13,6 +13,7 @@ from sample_files import image, pdf, picture_in
 
 from nbtools import Chat, ConfigError, File, RequestError
 from nbtools.mcp.content import value_of
+from nbtools.models import sources
 from nbtools.models.endpoint import resolve
 from nbtools.record import saved
 from nbtools.results import files
@@ -209,7 +210,7 @@ def test_an_mcp_servers_pdf_is_sent(make, provider):
 
 @pytest.mark.parametrize("model", ["ollama/m", "vllm/m", "qwen/m", "llamacpp/m", "local"])
 def test_endpoints_that_are_known_to_take_no_pdf(model):
-    assert "no_pdfs" in resolve(model).quirks
+    assert "no_pdfs" in resolve(model, None, None, sources.read()).quirks
 
 
 @pytest.mark.parametrize(
