@@ -119,13 +119,16 @@ class Credentials:
 
     def _key_in(self, current: Sources, endpoint: Endpoint) -> Variable | None:
         names = self._variables(endpoint)
-        if endpoint.provider is None or (self.key_env and not endpoint.moved_by):
-            # The user has named both the host and the variable, so either source will do.
+        if endpoint.provider is None:
             return current.find(names)
         offers = current.offers(endpoint.provider, names)
         if endpoint.moved_by:
             sources.refuse_disagreement(endpoint.site, *offers)
-        return sources.key_for(endpoint.site, *offers)
+        key = sources.key_for(endpoint.site, *offers)
+        if key is None and self.key_env and not endpoint.moved_by:
+            # The user has named both the host and the variable, so either source will do.
+            return current.find(names)
+        return key
 
     def _why_no_key(self, current: Sources, endpoint: Endpoint) -> str:
         if endpoint.provider and self.key is None:

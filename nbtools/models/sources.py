@@ -157,6 +157,5 @@ def _disagreement(environment: Offer, file: Offer) -> ConfigError:
     return ConfigError(
         f"The key may be for another host, so nothing was sent: {environment.describe()}, but "
         f"{file.describe()}. Keep the key and its URL in one of the two and remove them from the "
-        "other, or choose with `%chat --base-url URL --key-env NAME` "
-        "(base_url= and key_env= in Python)."
+        "other, or choose the host with `%chat MODEL --base-url URL` (base_url= in Python)."
     )

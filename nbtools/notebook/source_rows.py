@@ -40,5 +40,5 @@ def _key_source(key: Key, is_expected: bool) -> str:
 
 def _no_key(key: Key, is_expected: bool) -> str:
     if not is_expected or key.variable == NO_VARIABLE:
-        return "none."
+        return "none is sent."
     return f"none yet. Set {key.variable} in the environment or in .env, or type it when asked."

@@ -109,6 +109,7 @@ def test_a_base_url_chooses_between_the_sources(asked, dotenv, monkeypatch):
     monkeypatch.setenv(KEY, OWN)
     write(dotenv, {KEY: RESOLD, URL: GATEWAY})
     assert asked(Chat("gpt-4o", base_url=GATEWAY)) == ("gw.test", RESOLD)
+    assert asked(Chat("gpt-4o", base_url=GATEWAY, key_env=KEY)) == ("gw.test", RESOLD)
     assert asked(Chat("gpt-4o", base_url=OPENAI)) == (OPENAI, OWN)
 
 
