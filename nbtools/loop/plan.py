@@ -73,9 +73,9 @@ class Plan:
     """The pictures among `objects`, and then the attached files."""
     followed: Mapping[str, object]
     max_result: int
+    """The characters that the model gets of a variable, or of a tool with no limit of its own."""
     context_tokens: int | None
     """What was known of the model when `max_result` was chosen. Replay cuts results by it."""
-    """The characters that the model gets of a variable, or of a tool with no limit of its own."""
     user: User
     counts: ResultCounts
     overlap: Overlap
