@@ -1,5 +1,6 @@
 """The texts and tools that the provider, the clients and the checks agree on."""
 
+import linecache
 import time
 
 # A word and its space.
@@ -58,9 +59,12 @@ def store(text: str) -> str:
 
 
 def define(source):
-    """New functions each time, so that no client finds them in a cache."""
+    """New functions each time, which no client has in a cache. They have source, as in a cell."""
     namespace = {"__name__": __name__}
-    exec(source, namespace)
+    cell = f"<cell {len(linecache.cache)}>"
+    source += f"\n# {cell}\n"
+    linecache.cache[cell] = (len(source), None, source.splitlines(keepends=True), cell)
+    exec(compile(source, cell, "exec"), namespace)
     return [value for name, value in namespace.items() if name.startswith("tool_")]
 
 

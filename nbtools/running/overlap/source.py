@@ -79,6 +79,9 @@ def _candidates(fn: types.FunctionType) -> Iterator[str]:
     if code.co_filename == "<string>" and len(sys.orig_argv) > len(sys.argv):
         # The program of `python -c` comes just before its own arguments.
         yield sys.orig_argv[-len(sys.argv)]
+    if code.co_filename.startswith("<") and sys.version_info < (3, 13):
+        # There is no such file, which `findsource` would search every module to learn.
+        return
     # This reads a file again if it has changed, and knows where newer Pythons keep typed input.
     with contextlib.suppress(OSError, TypeError, IndexError):
         yield _joined(inspect.findsource(code)[0])
