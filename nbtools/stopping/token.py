@@ -15,7 +15,7 @@ import contextlib
 import functools
 import math
 import queue
-import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
@@ -25,6 +25,10 @@ from nbtools.stopping import watchdog
 from nbtools.stopping.watchdog import Watch
 
 Cause = Literal["interrupt", "timeout", "failure"]
+
+# A signal that comes just before the main thread blocks does not wake it, and its handler runs
+# only once the block has ended.
+_LONGEST_BLOCK_SECONDS = 0.1
 
 
 class Stopped(BaseException):
@@ -85,14 +89,16 @@ class CancelToken:
         woken: queue.SimpleQueue[object] = queue.SimpleQueue()
         wake = functools.partial(woken.put, None)
         future.add_done_callback(lambda _: wake())
-        with self.on_cancel(wake), contextlib.suppress(queue.Empty):
-            woken.get(timeout=timeout)
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        with self.on_cancel(wake):
+            while (left := deadline - time.monotonic()) > 0:
+                with contextlib.suppress(queue.Empty):
+                    woken.get(timeout=min(left, _LONGEST_BLOCK_SECONDS))
+                    break
         return future.done()
 
     def sleep(self, seconds: float) -> None:
-        woken = threading.Event()
-        with self.on_cancel(woken.set):
-            woken.wait(seconds)
+        self.wait(Future(), seconds)
         self.check()
 
 

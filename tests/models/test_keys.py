@@ -32,7 +32,7 @@ def test_a_returned_or_mentioned_turn_is_its_answer(make):
     with Provider(call("consult"), "Done.") as other:
         chat = Chat("m", [nbtools.tool(lambda: inner, "consult")], base_url=other.url)
         turn = chat.ask("?", variables={"earlier": inner})
-    assert (turn.prompt, turn.calls[0].content) == ("?\n\nearlier: Forty-two.", "Forty-two.")
+    assert (turn.prompt, turn.calls[0].content) == ("earlier: Forty-two.\n\n?", "Forty-two.")
     assert "short-key" not in everything(inner) + everything(turn)
 
 
