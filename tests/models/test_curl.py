@@ -102,7 +102,7 @@ def test_each_hidden_value_is_read_from_a_variable(provider, shell, login):
 def test_a_local_servers_key_is_read_from_a_private_file(tmp_path, monkeypatch):
     monkeypatch.setenv("NBTOOLS_CACHE", str(tmp_path / "it's 缓存"))
     with Provider(key=KEY, default="hi") as provider:
-        alive = [servers.LocalServer(provider.url, KEY, "local/smollm2-135m")]
+        alive = [servers.LocalServer(provider.url, KEY, "local/smollm2-135m", "")]
         monkeypatch.setattr(local, "serve", lambda *_: alive[0])
         monkeypatch.setattr(servers, "running", lambda: alive)
         turn = Chat("local/smollm2-135m").ask("?")
