@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nbtools.batch.batch import Batch as Batch
     from nbtools.chat import Chat as Chat
     from nbtools.errors import AuthError as AuthError
+    from nbtools.errors import BudgetError as BudgetError
     from nbtools.errors import ConfigError as ConfigError
     from nbtools.errors import ContextError as ContextError
     from nbtools.errors import Error as Error
@@ -38,8 +39,8 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "batch.batch": "Batch",
     "chat": "Chat",
-    "errors": """AuthError ConfigError ContextError Error LocalModelError ModelError NotFoundError
-        QuotaError RecordError ReplayError RequestError ToolError""",
+    "errors": """AuthError BudgetError ConfigError ContextError Error LocalModelError ModelError
+        NotFoundError QuotaError RecordError ReplayError RequestError ToolError""",
     "notebook.session": "current_chat",
     "record": "Call Round Turn Usage",
     "results.describe": "formatter",

@@ -7,6 +7,7 @@ Error
  │   ├─ QuotaError
  │   ├─ NotFoundError
  │   └─ ContextError
+ ├─ BudgetError
  ├─ ModelError
  ├─ LocalModelError
  ├─ RecordError
@@ -82,6 +83,10 @@ class ContextError(RequestError):
 
     context_tokens: int | None = None
     request_tokens: int | None = None
+
+
+class BudgetError(Error):
+    """A request was not sent: a limit on spending is reached, or its price is unknown under one."""
 
 
 class ModelError(Error):

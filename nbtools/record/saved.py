@@ -37,7 +37,7 @@ SAVED_FIELDS: dict[type, str] = {
         prefix model host protocol scripted replayed retries notes started first_token ended
         narrowed unforced schema_mode keyless""",
     Shortening: "stubbed_calls summarized_turns",
-    Usage: "input output cached cache_write reasoning searches",
+    Usage: "input output cached cache_write reasoning searches cost estimated",
     Call: """type name id written_name written problem real_names native by_provider status
         content cut images documents ref stale_name turns output summary traceback alone asked
         started ended recipe sources""",
