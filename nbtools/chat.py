@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.errors import ConfigError
+from nbtools.loop import nesting
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
@@ -277,6 +278,17 @@ class Chat:
         run_blocking(workers)
         return batch
 
+    def as_tool(self, name: str, description: str) -> Tool:
+        """Make a tool through which another chat can put a question to this one.
+
+            lead = Chat("gpt-5.5", tools=[analyst.as_tool("analyst", "Queries the sales data.")])
+
+        Each call starts with no history, and adds nothing to `turns`. `call.turns` has its turn.
+        """
+        from nbtools.loop.delegation import chat_tool
+
+        return chat_tool(name, description, lambda: self.plan(Options()), lambda: self.tools)
+
     def reset(self) -> None:
         """Forget the turns, and what refusals have taught. The settings and the tools stay."""
         self.turns = []
@@ -350,11 +362,14 @@ class Chat:
         user = self._user(approve)
         if tools is None:
             tools = list(self.tools)
+        if user.outer:
+            user.outer.check_depth()
+            model = model or user.outer.model(self.route.model)
         model = model or self.route.model()
         return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
 
     def _user(self, approve: Approve | None = None) -> User:
-        return User(
+        user = User(
             self.approve or approve or frontend.ask_approval,
             frontend.ask_key,
             frontend.Status(),
@@ -362,6 +377,8 @@ class Chat:
             frontend.user_namespace(),
             _Owner(self),
         )
+        outer = nesting.outer_call()
+        return outer.lend(user, self.approve) if outer else user
 
     def question(
         self,

@@ -8,6 +8,7 @@ from typing import Any
 from nbtools import keys
 from nbtools.errors import ConfigError
 from nbtools.loop import variables
+from nbtools.loop.nesting import OuterCall
 from nbtools.models import credentials, redaction
 from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
@@ -41,6 +42,8 @@ class User:
     """The globals of the user's cells."""
     owner: object = None
     """As in `Origin.owner`."""
+    outer: OuterCall | None = None
+    """The call whose tool is asking, through which the user is then reached."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +85,10 @@ class Plan:
     listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
+
+    @property
+    def outer(self) -> OuterCall | None:
+        return self.user.outer
 
 
 def make_plan(

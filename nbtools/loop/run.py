@@ -51,6 +51,8 @@ class TurnRun:
         live.conversation = self.history
         self._recorder = Recorder(asked, live, plan.listeners)
         self.turn = self._recorder.turn
+        if plan.outer:
+            plan.outer.take(self._recorder)
         self.post_mortems: PostMortems | None = None
         """Where to keep the frames of failed calls. The rows of a map keep none."""
 
@@ -149,6 +151,7 @@ class TurnRun:
             plan.max_result,
             plan.user.detours,
             self.post_mortems,
+            plan=plan,
         )
         names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)

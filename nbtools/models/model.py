@@ -75,6 +75,10 @@ class Model(ABC):
         """The pending calls that must not run, each with the saved call whose result it gets."""
         return {}
 
+    def inside(self, call: Call, turn: Turn, own: Callable[[], "Model"]) -> "Model":
+        """The model for a chat that is asked inside a call of `turn`. `own` gives that chat's."""
+        return own()
+
     def round_settled(self, context: Context) -> None:
         """Every call of the round has ended. Like `reply`, this may raise `EndedAsSaved`."""
         return None

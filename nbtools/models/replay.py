@@ -6,6 +6,7 @@ later turns saw what those left, so they could not replay without it. The rule i
 is taken from the record:
 
 - A call that was cut short, or that found a name stale, does not run and gets its saved result.
+- So does a call with an inner turn that ended early, or with more of them than were saved.
 - A turn that ended early ends at the same place, with the same status and partial answer. Nothing
   is raised, so Run All goes on.
 
@@ -14,6 +15,7 @@ saved turn needs it to, and only once. Running its cell again then asks the mode
 """
 
 import itertools
+import threading
 from collections.abc import Callable, Mapping
 from typing import NoReturn
 
@@ -28,6 +30,10 @@ _AS_RECORDED = "When it was recorded"
 _STALE_NAME = (
     f"{_AS_RECORDED}, a call named an object that could no longer be had. "
     "It gets the same result, and does not run."
+)
+_INNER_TURNS = (
+    f"{_AS_RECORDED}, a tool asked another chat, whose turns ended early or were too many to save. "
+    "That call gets the same result, and does not run."
 )
 _UPGRADED = (
     "\nUnless you made this change, the cause is the upgrade: nbtools 0.1.0 recorded this turn, "
@@ -48,6 +54,7 @@ class Recording:
         """Whether the model is asked where a request differs."""
         self._cells = {turn: cell for turn, cell in cells.items() if is_recording(turn)}
         self._unused = dict.fromkeys(self._cells)
+        self._choosing = threading.Lock()
         self._followed = {turn.parent for turn in self._cells}
         """The ids of the turns that another followed, until their early end is claimed."""
         self._by_question: dict[str, list[Turn]] = {}
@@ -66,9 +73,11 @@ class Recording:
             same_cell = cell is not None and self._cells[saved] == cell
             return same_request, same_cell, saved in self._unused
 
-        best = max(self._candidates(turn.question, cell), key=likeness, default=None)
-        if best is not None:
-            self._unused.pop(best, None)
+        # The rows of an inner map choose at the same time, and may share a question.
+        with self._choosing:
+            best = max(self._candidates(turn.question, cell), key=likeness, default=None)
+            if best is not None:
+                self._unused.pop(best, None)
         return best
 
     def claim_early_end(self, saved: Turn) -> bool:
@@ -110,6 +119,8 @@ class ReplayModel(Model):
         self._ends_early = False
         """Whether this turn is to end where the saved one was interrupted or failed."""
         self._question = question
+        self._inner: dict[Call, Recording] = {}
+        """The saved turns of the chats inside each call."""
 
     @property
     def context_tokens(self) -> int | None:
@@ -151,6 +162,16 @@ class ReplayModel(Model):
                 results[call] = saved
         return results
 
+    def inside(self, call: Call, turn: Turn, own: Callable[[], Model]) -> Model:
+        from nbtools.models.inner_replay import InnerReplayModel
+
+        if self._departed or self._saved is None:
+            return own()
+        saved_calls = dict(zip(turn.calls, self._saved.calls, strict=False))
+        saved_turns = saved_calls[call].turns if call in saved_calls else ()
+        recording = Recording(dict.fromkeys(saved_turns), self._recording.live)
+        return InnerReplayModel(self._inner.setdefault(call, recording), own)
+
     def round_settled(self, context: Context) -> None:
         saved = self._saved
         if self._departed or saved is None or not self._ends_early:
@@ -182,7 +203,9 @@ class ReplayModel(Model):
         return whole
 
     def _keeps_its_result(self, saved: Call) -> bool:
-        return saved.stale_name or (self._ends_early and _was_cut_short(saved))
+        if _was_cut_short(saved):
+            return self._ends_early
+        return saved.stale_name or _lacks_inner_replies(saved)
 
     def _depart(self, difference: str, context: Context) -> Reply:
         if not self._recording.live:
@@ -208,6 +231,13 @@ def _was_cut_short(call: Call) -> bool:
     return call.status == "interrupted"
 
 
+def _lacks_inner_replies(call: Call) -> bool:
+    """Whether its tool, if it ran again, would ask for replies that the record does not have."""
+    if _was_cut_short(call):
+        return False
+    return call.unsaved is not None or any(turn.ended_early for turn in call.turns)
+
+
 def _failed_on_its_last_reply(saved: Turn) -> bool:
     """Whether the model was at fault, as when it ignores a forced choice twice."""
     if saved.status != "failed" or not saved.rounds:
@@ -226,6 +256,8 @@ def _reply_of(saved: Round) -> Reply:
     notes = [note for note in saved.notes if not note.startswith((_NOT_REPLAYED, _AS_RECORDED))]
     if any(call.stale_name for call in saved.calls):
         notes.append(_STALE_NAME)
+    if any(map(_lacks_inner_replies, saved.calls)):
+        notes.append(_INNER_TURNS)
     parts = [_as_it_came(part) for part in saved.parts]
     return Reply(parts, saved.stop, saved.usage, saved.native, notes)
 

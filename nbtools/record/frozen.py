@@ -25,6 +25,10 @@ class FrozenList(list[T]):
         """A longer copy. A reader on another thread keeps the list that it has."""
         return FrozenList([*self, *items])
 
+    def grow(self, item: T) -> None:
+        """For the recorder alone, where a copy for each of very many items would be too slow."""
+        list.append(self, item)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Left to itself, pickle would fill the copy with `extend`.
         return FrozenList, (list(self),)

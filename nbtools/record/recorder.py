@@ -64,6 +64,7 @@ from nbtools.util.text import valid_unicode
 Part = TypeVar("Part")
 
 _NO_REVIEW = Review()
+_LEFT_RUNNING = "It was still running when its call ended, and the rest is not recorded here."
 
 CALL_TRANSITIONS: dict[CallStatus, set[CallStatus]] = {
     # Structured output is "ok" once it is valid, and "error" is a failure to start the call.
@@ -90,6 +91,8 @@ class Recorder:
         self._lock = threading.RLock()
         self._told = {"text": 0, "reasoning": 0}
         """How many pieces of the draft the listeners have had."""
+        self._inner: dict[Call, list[Recorder]] = {}
+        """The recorders of the turns inside each running call."""
         self._emit("turn_started")
 
     @property
@@ -238,6 +241,42 @@ class Recorder:
             _write(call, alone=alone, started=self.turn.clock(), status="running")
             self._emit("call_started", call)
 
+    def inner_turn_started(self, call: Call, inner: Recorder) -> None:
+        """A chat was asked inside a call's tool. Once the call has ended, it takes no more."""
+        with self._lock:
+            if call.status != "running":
+                return
+            if call not in self._inner:
+                self._inner[call] = []
+                _write(call, turns=FrozenList())
+            _write(inner.turn, offset=self.turn.clock())
+            self._inner[call].append(inner)
+            call.turns.grow(inner.turn)
+
+    def _close_inner_turns(self, call: Call, status: CallStatus) -> None:
+        """A call that has ended never changes, so it can hold no turn that is running."""
+        recorders = self._inner.pop(call)
+        if status in ("timeout", "interrupted"):
+            for inner in recorders:
+                inner.turn_ended(
+                    "interrupted", cause="timeout" if status == "timeout" else "interrupt"
+                )
+        _write(call, turns=FrozenList(inner._as_it_stands() for inner in recorders))
+
+    def _as_it_stands(self) -> Turn:
+        """The turn, or a closed copy of it if a tool has left it running in the background."""
+        with self._lock:
+            if self.turn.status != "running":
+                return self.turn
+            rounds = [_finished_part(round) for round in self.turn.rounds if round.stop]
+            return dataclasses.replace(
+                self.turn,
+                rounds=FrozenList(rounds),
+                status="interrupted",
+                error=_LEFT_RUNNING,
+                duration=self.turn.clock(),
+            )
+
     def call_ended(
         self,
         call: Call,
@@ -250,6 +289,8 @@ class Recorder:
             self._require_move(call, result.status)
             if result.status in UNFINISHED or not result.content:
                 raise TransitionError(f"A call ended as {result.status} with no result.")
+            if call in self._inner:
+                self._close_inner_turns(call, result.status)
             if result.status == "skipped":
                 _write(call, started=None)
             if call.started is not None or call.asked is not None:
@@ -282,6 +323,10 @@ class Recorder:
                 content=keys.hide(saved.content),
                 summary=keys.hide(saved.summary),
                 stale_name=saved.stale_name,
+                images=saved.images,
+                documents=saved.documents,
+                turns=FrozenList(map(_as_replayed, saved.turns)),
+                unsaved=saved.unsaved,
                 status=saved.status,
             )
             self._emit("call_ended", call)
@@ -415,6 +460,28 @@ def _write(record: Turn | Round | Call, **fields: Any) -> None:
 def _is_settled(round: Round) -> bool:
     unfinished = any(call.status in UNFINISHED for call in round.calls)
     return round.ended is not None and not unfinished
+
+
+def _finished_part(round: Round) -> Round:
+    parts = [
+        part for part in round.parts if not (isinstance(part, Call) and part.status in UNFINISHED)
+    ]
+    return dataclasses.replace(round, parts=FrozenList(parts))
+
+
+def _as_replayed(turn: Turn) -> Turn:
+    """A copy of a saved inner turn which says that nothing was sent for it this time."""
+
+    def part_of(part: ReplyPart) -> ReplyPart:
+        if isinstance(part, Call) and part.turns:
+            return dataclasses.replace(part, turns=FrozenList(map(_as_replayed, part.turns)))
+        return part
+
+    rounds = [
+        dataclasses.replace(round, replayed=True, parts=FrozenList(map(part_of, round.parts)))
+        for round in turn.rounds
+    ]
+    return dataclasses.replace(turn, rounds=FrozenList(rounds))
 
 
 def _keep_draft(round: Round) -> None:

@@ -17,7 +17,7 @@ from nbtools.record import migrations
 from nbtools.record.parts import Citation, Document, Image, Reasoning, Text, Variable
 from nbtools.record.recipe import Recipe
 from nbtools.record.setup import Definition, Json, Setup
-from nbtools.record.turn import LOST, UNFINISHED, Alone, Call, Round, Shortening, Turn
+from nbtools.record.turn import LOST, UNFINISHED, Alone, Call, Round, Shortening, Turn, Unsaved
 from nbtools.record.usage import Usage
 from nbtools.util.text import valid_unicode
 
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 MIME = "application/vnd.nbtools.turn+json"
 VERSION = 2
+
+# A call saves its first inner turns, as far as both of these allow, and a total for the rest.
+MOST_INNER_TURNS = 100
+INNER_CHARACTERS = 1_000_000
 
 # Only what is named here is saved. A field that is at its default is left out.
 SAVED_FIELDS: dict[type, str] = {
@@ -40,7 +44,8 @@ SAVED_FIELDS: dict[type, str] = {
     Usage: "input output cached cache_write reasoning searches cost estimated",
     Call: """type name id written_name written problem real_names native by_provider status
         content cut images documents ref stale_name turns output summary traceback alone asked
-        started ended recipe sources""",
+        started ended recipe sources unsaved""",
+    Unsaved: "turns failed usage",
     Recipe: """function builtin args kwargs as_written taken variables on_executor awaited streamed
         drained items_read has_value""",
     Alone: "cause reason",
@@ -82,12 +87,34 @@ def _plain(value: Any) -> Any:
     kind: type = type(value)
     if kind not in SAVED_FIELDS:
         return value
-    fields = {}
+    fields = _inner_turns(value) if kind is Call and value.turns else {}
     for name, default in _defaults(kind).items():
         item = getattr(value, name)
-        if item != default:
+        if item != default and name not in fields:
             fields[name] = _plain(item)
     return fields
+
+
+def _inner_turns(call: Call) -> Json:
+    """The fields `turns` and `unsaved`, within the bounds."""
+    kept = []
+    room = INNER_CHARACTERS
+    for turn in call.turns[:MOST_INNER_TURNS]:
+        fields = _plain(turn)
+        room -= len(json.dumps(fields, ensure_ascii=False, default=str))
+        if room < 0:
+            break
+        kept.append(fields)
+    rest = call.turns[len(kept) :]
+    if not rest:
+        return {"turns": kept}
+    earlier = call.unsaved or Unsaved(0, 0, Usage())
+    unsaved = Unsaved(
+        earlier.turns + len(rest),
+        earlier.failed + sum(not turn.ended_well for turn in rest),
+        sum((turn.usage for turn in rest), earlier.usage),
+    )
+    return {"turns": kept, "unsaved": _plain(unsaved)}
 
 
 @functools.cache

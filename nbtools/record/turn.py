@@ -94,6 +94,15 @@ class Review:
     remarks: Sequence[str] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Unsaved:
+    """Stands for the inner turns of a call that were too many or too large to save."""
+
+    turns: int
+    failed: int
+    usage: Usage
+
+
 @dataclass(slots=True)
 class LiveCall:
     """What a call has only in the process where it ran."""
@@ -150,6 +159,8 @@ class Call:
     """It is invalid because it named an object that was lost, rebound or used up."""
     turns: FrozenList[Turn] = field(default_factory=FrozenList)
     """The turns of chats that ran inside the tool."""
+    unsaved: Unsaved | None = None
+    """In a call that was loaded, what `turns` lacks."""
     recipe: Recipe | None = None
     """How to make the call again, if it ran to its end."""
 
@@ -183,6 +194,17 @@ class Call:
     def value(self) -> Any:
         """The object that the tool returned."""
         return self.live.value
+
+    @property
+    def has_asked(self) -> bool:
+        """Whether its tool asked a chat."""
+        return bool(self.turns or self.unsaved)
+
+    @property
+    def usage(self) -> Usage:
+        """What the chats inside its tool used."""
+        unsaved = self.unsaved.usage if self.unsaved else Usage()
+        return sum((turn.usage for turn in self.turns), unsaved)
 
     @property
     def attachments(self) -> list[Attachment]:
@@ -479,7 +501,14 @@ class Turn:
 
     @property
     def usage(self) -> Usage:
-        return sum((round.usage for round in self.rounds), Usage())
+        """What its own requests used, and those of the chats inside its tools."""
+        total = Usage()
+        for round in self.rounds:
+            total += round.usage
+            for part in round.parts:
+                if isinstance(part, Call) and part.has_asked:
+                    total += part.usage
+        return total
 
     @property
     def ended_well(self) -> bool:

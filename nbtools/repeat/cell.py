@@ -96,6 +96,8 @@ class _Cell:
     def _why_held_back(self, step: Step) -> str:
         if step.call.asked is not None and step.recipe.builtin not in ("python", "sql"):
             return "# This needed approval. Uncomment it to run it again."
+        if step.call.has_asked:
+            return "# This asked a model. Uncomment it to ask again."
         if self._held_back.intersection(step.needs):
             return "# This depends on a call that is commented out."
         return ""

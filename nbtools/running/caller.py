@@ -93,7 +93,11 @@ class Caller:
         self.direct = direct
         """The task runs on the caller's own thread, and so needs no mailbox."""
         self._on_main_thread = on_main_thread()
+        self._thread = threading.get_ident()
         self._turnstile = threading.Lock()
+
+    def is_this_thread(self) -> bool:
+        return threading.get_ident() == self._thread
 
     def call(self, work: Callable[[], T], token: CancelToken) -> T:
         """Run `work` on the caller's thread, and return or raise what it does.

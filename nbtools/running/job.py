@@ -20,14 +20,12 @@ from nbtools import keys
 from nbtools.record import Alone, Call, Json, call_results
 from nbtools.record.call_results import CallResult
 from nbtools.record.recipe import Recipe
-from nbtools.record.recorder import Recorder
 from nbtools.results import describe, images, iterators
 from nbtools.running import capture, cell_outcome, outcome, overlap, queries, tracebacks
-from nbtools.running.caller import Caller
 from nbtools.running.outcome import Outcome
 from nbtools.running.places import Abandoned, CallersThread, OwnThread, Withdrawn
 from nbtools.running.post_mortem import PostMortems
-from nbtools.running.scope import Scope, current_scope
+from nbtools.running.scope import Host, Scope, current_scope
 from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken, current_token
 from nbtools.stopping.watchdog import Watch
@@ -59,10 +57,9 @@ class ValidCall:
 class Job:
     """Runs one call, at most once, and records a true result."""
 
-    def __init__(
-        self, valid: ValidCall, recorder: Recorder, caller: Caller, parent: CancelToken, sole: bool
-    ) -> None:
+    def __init__(self, valid: ValidCall, host: Host, parent: CancelToken, sole: bool) -> None:
         """`sole` says that no other call is in the same reply."""
+        caller = host.caller
         self.call = valid.call
         self.outcome: Outcome | None = None
         """Set if the call succeeded."""
@@ -74,12 +71,12 @@ class Job:
         self._notes = valid.notes
         self._alone = valid.alone
         self._work = functools.partial(valid.tool.fn, *valid.bound.args, **valid.bound.kwargs)
-        self._recorder = recorder
+        self._recorder = host.recorder
         self._caller = caller
         self._token = CancelToken(parent)
         self._sink = capture.Sink(valid.max_result)
         self._max_result = valid.max_result
-        self._scope = Scope(valid.call, valid.names, valid.max_result)
+        self._scope = Scope(valid.call, valid.names, valid.max_result, host)
         self._timeout: Watch | None = None
         self._earlier_figures: list[Any] | None = None
         self._thread: CallersThread | OwnThread = OwnThread(self._token)
@@ -176,6 +173,8 @@ class Job:
 
     def _on_event_loop(self, begin: Callable[[], Any]) -> Any:
         from nbtools.running.on_loop import OnEventLoop
+
+        self._scope = dataclasses.replace(self._scope, is_async=True)
 
         async def in_place() -> Any:
             with self._as_current():

@@ -24,7 +24,7 @@ from nbtools.running.outcome import Outcome
 from nbtools.running.overlap import Overlap, Seat
 from nbtools.running.post_mortem import PostMortems
 from nbtools.running.recipes.notes import Notes
-from nbtools.running.scope import Scope
+from nbtools.running.scope import Host, Scope
 from nbtools.running.validation import InvalidCallError, OfferedTools
 from nbtools.stopping.token import CancelToken
 from nbtools.tools.binding import Bound
@@ -60,6 +60,8 @@ class Equipment:
     """Where the frames of failed calls are kept, if anywhere."""
     labels: bool = True
     """Whether results get names and notes, which are of use only to a model."""
+    plan: object = None
+    """As in `Host.plan`."""
 
 
 class _Overlapping:
@@ -92,6 +94,7 @@ class Runner:
         self._names = names
         self._recorder = recorder
         self._caller = caller
+        self._host = Host(recorder, caller, equipment.approve, equipment.plan)
         self._token = CancelToken(caller.token)
         self._overlapping = _Overlapping()
         self._seat = Seat(equipment.overlap, self._token)
@@ -134,7 +137,7 @@ class Runner:
             if valid is None:
                 continue
             sole = len(calls) == 1
-            job = Job(valid, self._recorder, self._caller, self._token, sole)
+            job = Job(valid, self._host, self._token, sole)
             job.post_mortems = self._equipment.post_mortems
             jobs.append(job)
             if valid.alone:

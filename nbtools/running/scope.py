@@ -1,10 +1,25 @@
-"""What a ready-made tool can learn of the turn that calls it."""
+"""What a ready-made tool, or a chat that a tool asks, can learn of the turn that calls it."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 from nbtools.record import Call
+from nbtools.record.recorder import Recorder
+from nbtools.running.approval import Approve
+from nbtools.running.caller import Caller
 from nbtools.tools.names import Names
+
+
+@dataclass(frozen=True)
+class Host:
+    """A turn, as the chats inside its tools need it. `loop/nesting.py` is their side."""
+
+    recorder: Recorder
+    caller: Caller
+    approve: Approve
+    plan: Any
+    """The turn's `Plan`, which belongs to a layer above this one. A rerun has none."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +29,9 @@ class Scope:
     call: Call
     names: Names
     max_result: int
+    host: Host | None = None
+    is_async: bool = False
+    """Its tool runs on an event loop."""
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)

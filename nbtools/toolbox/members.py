@@ -14,6 +14,10 @@ _DATA_LIBRARIES = ("pandas", "polars", "numpy", "pathlib", "datetime", "decimal"
 
 def public_functions(holder: object, label: str) -> list[str]:
     """The names of its public functions or methods. Raises ConfigError if it has none."""
+    if type(holder).__module__ == "nbtools.chat":
+        raise ConfigError(
+            f'{label} is a Chat. To offer it as a tool: chat.as_tool("name", "What it is for.").'
+        )
     if isinstance(holder, ModuleType):
         names = _of_module(holder)
     elif _package_of(type(holder)) in _DATA_LIBRARIES:

@@ -41,6 +41,8 @@ class Tool:
     """The model gets its output and its traceback too, and not only its value or its error."""
     review: Callable[[Any, Json], Review] | None = None
     """Looks at a call's scope and arguments before approval. A ValueError makes it invalid."""
+    inner_tools: Callable[[], Iterable[Tool]] | None = None
+    """If all that it does is to ask a chat, this lists that chat's tools."""
 
     def __init__(self, fn: Function, name: str, signature: Signature) -> None:
         self.fn = fn
@@ -174,6 +176,7 @@ class Tool:
         successor.remark = self.remark
         successor.like_a_cell = self.like_a_cell
         successor.review = self.review
+        successor.inner_tools = self.inner_tools
         successor.secrets = self.secrets
         return successor
 

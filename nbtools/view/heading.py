@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from nbtools.record import Call, Round, Turn, Usage
 from nbtools.util.text import count, one_line
-from nbtools.view import prices
+from nbtools.view import inner, prices
 from nbtools.view.outline import FAILED
 
 _TURN_ALERTS = {
@@ -36,7 +36,7 @@ def header(turn: Turn) -> Header:
     return Header(
         model=one_line(named.model, 60) or "nbtools",
         facts=_source_facts(named.host, rounds) + _counts(rounds, calls),
-        alert=_alert(turn, calls),
+        alert=_alert(turn),
         totals=_token_totals(turn.usage) + _cost_total(turn),
     )
 
@@ -73,17 +73,10 @@ def _counts(rounds: list[Round], calls: list[Call]) -> list[str]:
     return counts
 
 
-def _alert(turn: Turn, calls: list[Call]) -> str:
-    if any(map(_is_waiting, calls)):
+def _alert(turn: Turn) -> str:
+    if inner.is_waiting(turn):
         return "waiting for you"
     return _TURN_ALERTS.get(turn.status, "")
-
-
-def _is_waiting(call: Call) -> bool:
-    """Whether the call, or any call inside it, waits for approval."""
-    if call.status == "waiting":
-        return True
-    return any(_is_waiting(inner) for turn in call.turns for inner in turn.calls)
 
 
 def _token_totals(usage: Usage) -> list[str]:

@@ -12,18 +12,20 @@ other:
     a       what was attached         g21-40  the fold of calls 21 to 40
 
 The rows of the first turn inside call r2c1 have "r2c1i1-" before their keys. Such a turn has two
-more rows: "q" for its question, and "z" for its answer.
+more rows: "q" for its question, and "z" for its answer. If a call has too many turns to draw, the
+row "r2c1i" sums them up.
 """
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from nbtools.record import Attachment, Call, Round, Turn
-from nbtools.view import displays, streaming
+from nbtools.view import displays, inner, streaming
 
 Kind = Literal[
-    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer"
-]
+    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer",
+    "chats",
+]  # fmt: skip
 
 FAILED = ("error", "invalid", "timeout")
 """The statuses of a call that count as failures."""
@@ -81,8 +83,8 @@ def items(turn: Turn) -> Iterator[Item]:
 def _all_items(scope: Scope) -> Iterator[Item]:
     for item in own_items(scope):
         yield item
-        for inner in inner_scopes(item):
-            yield from _all_items(inner)
+        for inner_scope in inner_scopes(item):
+            yield from _all_items(inner_scope)
 
 
 def inner_scopes(item: Item) -> list[Scope]:
@@ -91,7 +93,7 @@ def inner_scopes(item: Item) -> list[Scope]:
         return []
     outer = item.scope
     scopes = []
-    for index, turn in enumerate(item.call.turns):
+    for index, turn in inner.drawn(item.call):
         began = item.call.started if turn.offset is None else turn.offset
         scope = Scope(
             turn,
@@ -135,6 +137,8 @@ def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
             call_number += 1
             place = (scope, round, number, call, call_number)
             yield Item(f"{key}c{index}", "call", *place, following=following)
+            if inner.has_more(call):
+                yield Item(f"{key}c{index}i", "chats", *place)
             if displays.has_pictures(call) or call.live.dropped:
                 yield Item(f"{key}c{index}f", "figure", *place)
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from nbtools.record import Call, Round, Turn
 from nbtools.util.text import count, one_line
-from nbtools.view import folds, heading, hints, streaming
+from nbtools.view import folds, heading, hints, inner, streaming
 from nbtools.view.outline import FAILED, Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
@@ -93,7 +93,7 @@ def line(item: Item) -> Line:
     worded = _line_in_own_time(item)
     if item.scope.offset:
         worded.bars = tuple(bar.later(item.scope.offset) for bar in worded.bars)
-    if item.call_number:
+    if item.kind == "call":
         worded.number = str(item.call_number)
     return worded
 
@@ -111,6 +111,11 @@ def _line_in_own_time(item: Item) -> Line:
             return _fold_line(item)
         case "chat":
             return _chat_line(item.turn)
+        case "chats":
+            assert item.call
+            return Line(
+                "Chats", note=inner.all_in_words(item.call), warning=inner.failures(item.call)
+            )
         case "answer":
             return Line("Answer", note=one_line(answer_so_far(item.turn), 200))
     assert item.call

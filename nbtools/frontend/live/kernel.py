@@ -27,6 +27,7 @@ from nbtools.frontend.live.base import TICK, LiveView
 from nbtools.record import Call, Json, Turn, new_id, saved
 from nbtools.running.approval import Allow, Verdict
 from nbtools.stopping import signals
+from nbtools.util.threads import on_main_thread
 from nbtools.view import bundle, glimpse, outline, prices
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ class KernelView(LiveView):
         super().__init__(turn)
         self._beside_record = beside_record
         self._task = task
+        self._loop_is_blocked = False
+        """Whether `approve` is waiting on the kernel's thread, which then reads no clicks."""
         self._shell = frontend.shell()
         self._id = new_id()
         """Names the display, and begins the names of the widgets' comms."""
@@ -92,10 +95,16 @@ class KernelView(LiveView):
 
     def approve(self, call: Call) -> Verdict:
         """Ask with the widget's buttons if it is drawn in time, and otherwise with input()."""
-        for verdict in self._ask(call):
-            if verdict is not None:
-                return verdict
-            time.sleep(POLL)
+        self._loop_is_blocked = on_main_thread()
+        try:
+            for verdict in self._ask(call):
+                if verdict is not None:
+                    return verdict
+                time.sleep(POLL)
+        finally:
+            # With the lock, this waits for a poll that is under way.
+            with self._lock:
+                self._loop_is_blocked = False
         return self._prompt(call)
 
     async def approve_async(self, call: Call) -> Verdict:
@@ -117,7 +126,9 @@ class KernelView(LiveView):
         with self._lock:
             self._draw_soon()
             self._prompting = not self._widget_draws
-        key = next(item.key for item in outline.items(self._turn) if item.call is call)
+        key = next((item.key for item in outline.items(self._turn) if item.call is call), None)
+        if key is None:
+            return  # It has no row, as when a tool runs an earlier call again.
         # If the timer's thread has died, the buttons may never be drawn or heard.
         while not self._prompting and not self._timer.done():
             if self._audience.silence() > LONGEST_SILENCE:
@@ -187,7 +198,7 @@ class KernelView(LiveView):
 
     def _poll(self) -> None:
         # While a task awaits the turn, the kernel's own event loop is free to read the clicks.
-        if self._clicks and not self._task:
+        if self._clicks and (self._loop_is_blocked or not self._task):
             self._clicks.poll()
 
     def _patch_widget(self) -> None:

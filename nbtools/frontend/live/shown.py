@@ -24,13 +24,15 @@ class Shown:
         self._task = task
 
     def start(self, turn: Turn) -> None:
+        self._turn = turn
         # Clicks can be taken, and Stop can be delivered, only for the kernel's own thread.
         widget = on_main_thread() and _is_widget_wanted()
         self._view = live.watch(turn, widget, None, self._task)
         self._view.start()
 
     def approve(self, call: Call) -> Verdict | Awaitable[Verdict]:
-        if self._task:
+        # A chat inside a tool may be blocking the event loop, which then could read no click.
+        if self._task and call in self._turn.calls:
             return self._view.approve_async(call)
         return self._view.approve(call)
 

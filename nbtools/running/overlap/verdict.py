@@ -10,6 +10,8 @@ reader starts. A tool that is marked parallel or has an executor is no barrier.
 | A global number or text | can assign it, and is no barrier |
 | Files, the environment, the working directory | runs code that is not known, and is no barrier |
 
+A chat that is offered as a tool counts as all of its own tools, at any depth.
+
 Data is looked at once for each `Overlap`, since only the offered tools run during its life and what
 they can change counts as changed already. Variables are checked again before every call.
 """
@@ -68,12 +70,17 @@ class Overlap:
 
     def __init__(self, tools: Iterable[Tool], named: Iterable[object] = ()) -> None:
         """`named` are the user's objects that a call may take by name."""
+        tools = list(tools)
         # A server shares nothing with us but files, and may overlap only if it just reads.
         # `sql` writes nothing, though the analysis could not tell that from its code.
         # `web_search` runs nothing here.
         self._tools = [
-            tool for tool in tools if not tool.remote and tool.builtin not in ("sql", "web_search")
+            tool
+            for tool in _with_chats_opened(tools)
+            if not tool.remote and tool.builtin not in ("sql", "web_search")
         ]
+        self._unbarred = [tool for tool in tools if tool.inner_tools and _always_overlaps(tool)]
+        """The chats whose tools are no barriers here, since the user lets their calls overlap."""
         self._named = named
         self.gate = Gate()
         self._lock = threading.Lock()
@@ -88,6 +95,9 @@ class Overlap:
             return _as_marked(tool)
         if by_name:
             return Verdict(Alone("shared", f"it takes {by_name[0]}"), disturbs=True)
+        if tool.inner_tools:
+            alone = self._why_a_chat_is_alone(tool)
+            return Verdict(alone, disturbs=alone is not None)
         given = [*bound.args, *bound.kwargs.values()]
         if objects.SCALARS.issuperset(map(type, given)):
             return self._verdict(tool, _NO_KINDS)
@@ -103,7 +113,28 @@ class Overlap:
         """Why a call runs alone even if its arguments are as declared, and none of them a name."""
         if is_decided(tool):
             return _as_marked(tool).alone
+        if tool.inner_tools:
+            return self._why_a_chat_is_alone(tool)
         return self._verdict(tool, _declared_kinds(tool)).alone
+
+    def _why_a_chat_is_alone(self, chat: Tool) -> Alone | None:
+        """A call that runs alone has the caller's thread, which its chat passes on to its tools."""
+        for tool in _reached_from([chat])[1:]:
+            reason = self._why_not_in_a_chat_that_overlaps(tool)
+            if reason:
+                return Alone("shared", f"its chat has {tool.name}, and {reason}")
+        return None
+
+    def _why_not_in_a_chat_that_overlaps(self, tool: Tool) -> str:
+        if tool.confirm:
+            return "it needs approval"
+        # A chat's own tools are judged in their turn, and the provider runs a search.
+        if (tool.inner_tools and not is_decided(tool)) or tool.definition.by_provider:
+            return ""
+        if tool.signature.runs_user_code and not is_decided(tool):
+            return "checking its arguments runs your code"
+        alone = self.why_alone_always(tool)
+        return alone.reason if alone else ""
 
     def _verdict(self, tool: Tool, kinds: Kinds) -> Verdict:
         known = self._verdicts.get((tool, kinds))
@@ -145,6 +176,7 @@ class Overlap:
         """Without `barriers`, only the tools that overlap whatever they do are counted."""
         if barriers not in self._writers:
             tools = [tool for tool in self._tools if barriers or _always_overlaps(tool)]
+            tools += [tool for tool in _with_chats_opened(self._unbarred) if tool in self._tools]
             self._writers[barriers] = self._find_writers(tools)
         return self._writers[barriers]
 
@@ -162,6 +194,21 @@ class Overlap:
             # The model could pass it a mentioned variable or an earlier result, by name.
             writers.add(returned | reach.keys_within_reach(self._named), changes_arguments)
         return writers
+
+
+def _reached_from(tools: Iterable[Tool]) -> list[Tool]:
+    """These tools, and those of each chat among them at any depth. A chat may hold itself."""
+    reached = list(tools)
+    opened = set()
+    for tool in reached:
+        if tool.inner_tools and tool.inner_tools not in opened:
+            opened.add(tool.inner_tools)
+            reached += tool.inner_tools()
+    return reached
+
+
+def _with_chats_opened(tools: Iterable[Tool]) -> list[Tool]:
+    return [tool for tool in _reached_from(tools) if not tool.inner_tools]
 
 
 def _declared_kinds(tool: Tool) -> Kinds:
