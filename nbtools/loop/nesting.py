@@ -83,8 +83,9 @@ class OuterCall:
         def outside() -> T:
             return outside_the_call(dialogue)
 
-        # A call that runs alone has kept all others out already.
-        if caller.is_this_thread() or self._scope.call.alone:
+        call = self._scope.call
+        # A call that runs alone has kept all others out, and one that has ended has no caller.
+        if caller.is_this_thread() or call.alone or call.status != "running":
             return outside()
         with caller.exclusively(token):
             # Under `ask` that thread is waiting for this very call, and an async tool may block it.

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import details, displays, rows
+from nbtools.view import details, displays, inner, rows
+from nbtools.view import text as plain
 from nbtools.view.details import WholePen
 from nbtools.view.pen import OPTIONAL_RULES, Pen, text
 
@@ -19,9 +20,9 @@ def whole(turn: Turn, number: int) -> dict[str, str]:
     following = turn.rounds[place + 1] if place + 1 < len(turn.rounds) else None
     pen = WholePen()
     where = f"call {number:,} of {len(turn.calls):,} · round {place + 1}"
-    inner = _head(pen, call, where, _status(pen, call))
-    inner += details.call(pen, call, turn.rounds[place], following) + _figures(pen, call)
-    return _bundle(pen, inner, _as_text(f"{call.name} · {where}", call))
+    drawn = _head(pen, call, where, _status(pen, call))
+    drawn += details.call(pen, call, turn.rounds[place], following) + _figures(pen, call)
+    return _bundle(pen, drawn + _chats(pen, call), _as_text(f"{call.name} · {where}", call))
 
 
 def compared(old: Call, new: Call, renewed: Sequence[str]) -> dict[str, str]:
@@ -34,12 +35,12 @@ def compared(old: Call, new: Call, renewed: Sequence[str]) -> dict[str, str]:
         if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", " ".join(map(str, new.arguments.values())))
     ]
     notes.append("The model has not seen this run, and the chat is unchanged.")
-    inner = _head(pen, new, "run again", pen("span", "dim", text(verdict)))
-    inner += pen.body(_side(pen, "Before", old), _side(pen, "Now", new))
-    inner += pen("div", "call-foot dim", text(" ".join(notes)))
+    drawn = _head(pen, new, "run again", pen("span", "dim", text(verdict)))
+    drawn += pen.body(_side(pen, "Before", old), _side(pen, "Now", new))
+    drawn += pen("div", "call-foot dim", text(" ".join(notes)))
     paragraphs = [f"{new.name} · run again · {verdict}", _as_text("Before", old)]
     paragraphs += [_as_text("Now", new), " ".join(notes)]
-    return _bundle(pen, inner, "\n\n".join(paragraphs))
+    return _bundle(pen, drawn, "\n\n".join(paragraphs))
 
 
 def _verdict(old: Call, new: Call) -> str:
@@ -79,7 +80,7 @@ def _side(pen: Pen, title: str, call: Call) -> str:
     if call.live.table:
         result = f"<details><summary>{pen('span', 'label', 'As text')}</summary>{result}</details>"
     pictures = details.pictures(pen, call)
-    return heading + details.notebook_side(pen, call) + result + pictures
+    return heading + details.notebook_side(pen, call) + result + pictures + _chats(pen, call)
 
 
 def _result(call: Call) -> str:
@@ -93,6 +94,21 @@ def _figures(pen: Pen, call: Call) -> str:
     return pen("div", "call-foot", details.pictures(pen, call))
 
 
+def _inner_turns(call: Call) -> dict[str, str]:
+    """The timeline of each chat that the tool asked, under its label."""
+    sections = {}
+    if inner.has_more(call):
+        sections["Chats"] = rows.dotted(inner.all_in_words(call), inner.failures(call))
+    for index, turn in inner.drawn(call):
+        sections[f"turns[{index}]"] = f"{one_line(turn.question, 300)}\n{plain.page(turn)}"
+    return sections
+
+
+def _chats(pen: Pen, call: Call) -> str:
+    drawn = [pen.labelled_pre(label, words) for label, words in _inner_turns(call).items()]
+    return pen("div", "call-foot", "".join(drawn)) if drawn else ""
+
+
 def _as_text(title: str, call: Call) -> str:
     lines = [rows.dotted(title, call.status, _took(call))]
     sections = {
@@ -100,6 +116,7 @@ def _as_text(title: str, call: Call) -> str:
         "Printed": call.output.rstrip("\n"),
         "Traceback": call.traceback,
         "Result": _result(call),
+        **_inner_turns(call),
     }
     for label, words in sections.items():
         if words:
@@ -110,9 +127,9 @@ def _as_text(title: str, call: Call) -> str:
     return "\n".join(lines)
 
 
-def _bundle(pen: Pen, inner: str, plain: str) -> dict[str, str]:
-    box = pen("div", "box call-page", inner)
+def _bundle(pen: Pen, drawn: str, words: str) -> dict[str, str]:
+    box = pen("div", "box call-page", drawn)
     # MathJax skips these classes, and would otherwise take "$5 and $6" for a formula.
     root = "<div class='nbt tex2jax_ignore mathjax_ignore'>"
     page = f"{root}<style>{OPTIONAL_RULES}</style>{box}</div>"
-    return {"text/html": keys.hide(page), "text/plain": keys.hide(printable(plain))}
+    return {"text/html": keys.hide(page), "text/plain": keys.hide(printable(words))}

@@ -198,6 +198,9 @@ def _body(pen: Pen, item: Item) -> str:
             facts = pen.label(rows.dotted(header.model, *header.facts, *header.totals))
             error = pen.labelled_pre("Error", item.turn.error, "bad")
             return pen.body(facts + pen.labelled_pre("Question", item.turn.prompt) + error)
+        case "chats":
+            where = f"turn.{item.scope.path}calls[{item.call_number - 1}].turns"
+            return pen.body(pen.label(f"The first few are drawn here. See {where}"))
         case "answer" if item.turn.status == "running":
             return pen.body(pen.pre(rows.answer_so_far(item.turn)[_LATEST_REASONING]))
         case "answer":

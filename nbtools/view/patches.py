@@ -121,7 +121,7 @@ def _state(item: Item, opened: bool) -> object:
 
     It is None for a row that may change at any moment, and has to be drawn every time.
     """
-    if item.kind in ("fold", "chat", "answer"):
+    if item.kind in ("fold", "chat", "chats", "answer"):
         return None
     if item.call:
         if item.call.status in UNFINISHED:

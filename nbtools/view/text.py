@@ -67,7 +67,7 @@ def lines(item: Item) -> list[str]:
     name = _indent(item) + _name(item, line)
     note = rows.dotted(line.warning, line.note)
     took = _duration(line)
-    if item.kind in ("chat", "answer"):
+    if item.kind in ("chat", "chats", "answer"):
         return [f"  {fitted(f'{name}  {note}', _ROW_COLUMNS)}".rstrip()]
 
     padded = f"{mark} {fitted(name, _NAME_COLUMNS)} {fitted(note, _NOTE_COLUMNS)} {took:>7}"
