@@ -15,7 +15,10 @@ from nbtools.errors import ConfigError
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
+from nbtools.models import prices
+from nbtools.models.budget import Budget, Spending
 from nbtools.models.model import Model
+from nbtools.models.prices import GivenPrice, Price
 from nbtools.models.route import Route
 from nbtools.protocols import history
 from nbtools.record import Call, Json, Turn, Usage
@@ -62,7 +65,8 @@ class Chat:
 
     What is not set is not sent. `approve(call)` decides on tools that need confirmation: True
     allows, and False or a reason denies. `timeout` is how many seconds a server may stay silent.
-    `max_result` is how many characters the model gets of a result or a variable.
+    `max_result` is how many characters the model gets of a result or a variable. No request
+    starts once `spent` reaches `cost_limit`, in US dollars, or `token_limit`.
     """
 
     system = _Setting[str | None]()
@@ -75,6 +79,8 @@ class Chat:
     effort = _Setting[str | None]()
     max_result = _Setting[int | None]()
     extra_body = _Setting[Mapping[str, Any] | None]()
+    cost_limit = _Setting[float | None]()
+    token_limit = _Setting[int | None]()
 
     def __init__(
         self,
@@ -96,6 +102,9 @@ class Chat:
         extra_body: Mapping[str, Any] | None = None,
         approve: Approve | None = None,
         max_result: int | None = None,
+        cost_limit: float | None = None,
+        token_limit: int | None = None,
+        price: GivenPrice | None = None,
     ) -> None:
         self.route = Route()
         self.route.change(model, base_url, protocol, api_key, key_env, headers)
@@ -109,7 +118,11 @@ class Chat:
             effort=effort,
             max_result=max_result,
             extra_body=extra_body,
+            cost_limit=cost_limit,
+            token_limit=token_limit,
         )
+        self.price = price
+        self.spending = Spending()
         self.tools = tools
         self.approve = approve
         self.last_map: Batch | None = None
@@ -191,6 +204,28 @@ class Chat:
     @property
     def usage(self) -> Usage:
         return sum((turn.usage for turn in self.turns), Usage())
+
+    @property
+    def spent(self) -> Usage:
+        """All that this chat has used, which is what its limits count.
+
+            chat.spent.cost
+
+        Unlike `usage`, it includes maps, and turns that have left the history.
+        """
+        return self.spending.total
+
+    @property
+    def price(self) -> Price | None:
+        """The dollars for a million tokens in and out, if they were given for the present model.
+
+        chat.price = (3, 15)
+        """
+        return self.route.price
+
+    @price.setter
+    def price(self, price: GivenPrice | None) -> None:
+        self.route.price = prices.read(price)
 
     def ask(
         self,
@@ -351,7 +386,9 @@ class Chat:
         if tools is None:
             tools = list(self.tools)
         model = model or self.route.model()
-        return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+        plan = make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+        budget = Budget(self.spending, self.cost_limit, self.token_limit)
+        return dataclasses.replace(plan, budget=budget)
 
     def _user(self, approve: Approve | None = None) -> User:
         return User(

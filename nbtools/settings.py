@@ -22,6 +22,7 @@ class Rule:
     """The same in words, to follow "must be"."""
     least: float = 0
     optional: bool = True
+    too_large: float = _TOO_LARGE
 
     def allows(self, value: object) -> bool:
         if value is None:
@@ -30,7 +31,7 @@ class Rule:
             return True  # Any value has a truth.
         if self.kind not in (int, float):
             return isinstance(value, self.kind)
-        return isinstance(value, int | self.kind) and self.least <= value < _TOO_LARGE
+        return isinstance(value, int | self.kind) and self.least <= value < self.too_large
 
 
 def _setting(default: Any, rule: Rule) -> Any:
@@ -73,6 +74,13 @@ class Settings:
     )
     extra_body: Mapping[str, Any] | None = _setting(
         None, Rule("More fields for each request.", Mapping, "a dict")
+    )
+    cost_limit: float | None = _setting(
+        None, Rule("The US dollars that the chat may spend.", float, "US dollars, 0 or more")
+    )
+    token_limit: int | None = _setting(
+        None,
+        Rule("The tokens that the chat may use.", int, "a whole number, 0 or more", too_large=1e15),
     )
 
     def __post_init__(self) -> None:

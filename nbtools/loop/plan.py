@@ -9,6 +9,7 @@ from nbtools import keys
 from nbtools.errors import ConfigError
 from nbtools.loop import variables
 from nbtools.models import credentials, redaction
+from nbtools.models.budget import Budget
 from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
@@ -82,6 +83,7 @@ class Plan:
     listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
+    budget: Budget = dataclasses.field(default_factory=Budget)
 
 
 def make_plan(

@@ -138,6 +138,7 @@ class TurnRun:
             plan.user.report,
             plan.throttle,
             plan.kept_reply_bytes,
+            budget=plan.budget,
         )
 
     def _runner(self, caller: Caller) -> Runner:

@@ -5,30 +5,35 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from nbtools import keys, protocols
 from nbtools.errors import RequestError
-from nbtools.models import redaction, unforced
+from nbtools.models import metering, redaction, unforced
 from nbtools.models.allowance import Selection
 from nbtools.models.bodies import BodyWriter
+from nbtools.models.budget import Hold, Request
 from nbtools.models.context_window import Sent
 from nbtools.models.credentials import Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.lessons import Lessons
 from nbtools.models.model import KEPT_REPLY_BYTES, Context
+from nbtools.models.tariff import Tariff
 from nbtools.protocols import repeats
 from nbtools.protocols.base import demand, forces
 from nbtools.protocols.draft import Draft
 from nbtools.protocols.failures import BadCallError
-from nbtools.record import Reply
+from nbtools.record import Reply, Usage
 from nbtools.record.exchange import Exchange, Response
 from nbtools.util import urls
 
 if TYPE_CHECKING:
     from nbtools.models.http_model import HttpModel
     from nbtools.models.transport import Post
+
+_NOTHING = Usage()
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,6 +134,9 @@ class Attempts:
             key_file=address.key_file,
             key_command=address.key.command,
         )
+        offers_search = self._recorder.turn.setup.offers_search
+        self._tariff = Tariff(endpoint, model.price, exchange.is_keyless, offers_search)
+        self.context.budget.check(self._tariff)
         draft = self._new_draft()
         unsent = self.selection.unsent(self._round)
         self._recorder.request_sent(exchange, draft, body.prefix, "no_images" in quirks, unsent)
@@ -151,7 +159,8 @@ class Attempts:
             model.window.check_request(sent, self.endpoint)
             with self._slot():
                 keep_alive = "no_keep_alive" not in self.lessons.quirks
-                reply = post.send(model.pool, keep_alive, lambda: self._draft_grew(draft))
+                send = partial(post.send, model.pool, keep_alive, lambda: self._draft_grew(draft))
+                reply = self._paid_for(send, post, sent.body, draft)
             model.window.check_reply(sent, self.endpoint, reply, post.received, context)
             if self._may_repeat:
                 reply = repeats.without_repeats(reply)
@@ -163,7 +172,34 @@ class Attempts:
             return error
         finally:
             self._record_response(exchange, post, secrets, good)
+        # The round has been billed already, and the recorder adds this to what it has.
+        return replace(reply, usage=_NOTHING)
+
+    def _paid_for(self, send: Callable[[], Reply], post: Post, body: bytes, draft: Draft) -> Reply:
+        """Send once the budget allows it, and pay for the attempt however it ends."""
+        context = self.context
+        request = Request(self._tariff, len(body), context.settings.max_tokens)
+        holds = context.budget.admit(request, context.token)
+        usage = None
+        try:
+            reply = send()
+            usage = metering.of_reply(reply.usage, body, draft)
+        except BaseException as error:
+            failure = error if isinstance(error, RequestError) else None
+            usage = metering.of_failure(body, draft, failure, post.was_taken)
+            raise
+        finally:
+            self._pay(holds, usage)
         return reply
+
+    def _pay(self, holds: list[Hold], usage: Usage | None) -> None:
+        try:
+            usage = usage and self._tariff.priced(usage)
+        finally:
+            # The budget comes first, since the recorder refuses a turn that was abandoned.
+            self.context.budget.settle(holds, usage)
+        if usage:
+            self._recorder.attempt_billed(usage)
 
     def _new_draft(self) -> Draft:
         turn = self._recorder.turn

@@ -21,6 +21,7 @@ from nbtools.models.context_window import ContextWindow
 from nbtools.models.credentials import NO_VARIABLE, Credentials, Key
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context, Model, Report
+from nbtools.models.prices import Price
 from nbtools.models.recovery import Recovery
 from nbtools.models.searching import require_search
 from nbtools.protocols.base import Quirks
@@ -37,6 +38,8 @@ class HttpModel(Model):
     def __init__(self, endpoint: Endpoint, given: Credentials) -> None:
         self._chosen = endpoint
         self.credentials = given
+        self.price: Price | None = None
+        """The price that the user gave for this model."""
         self.forget_lessons()
         self.pool: Pool | None = None
         """Holding it keeps its connections open."""

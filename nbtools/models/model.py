@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from nbtools.models.budget import Budget
 from nbtools.models.throttle import Throttle
 from nbtools.record import Call, Reply, Setup, Turn
 from nbtools.record.recorder import Recorder
@@ -31,6 +32,7 @@ class Context:
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
     """How much of a good reply's body `round.reply` keeps."""
+    budget: Budget = field(default_factory=Budget)
 
 
 class EndedAsSaved(Exception):

@@ -11,6 +11,7 @@ from nbtools.models import endpoint as endpoints
 from nbtools.models.credentials import Credentials
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.http_model import HttpModel
+from nbtools.models.prices import Price
 from nbtools.models.sources import Sources
 from nbtools.util import env_file
 from nbtools.util.text import normalize
@@ -86,6 +87,17 @@ class Route:
         """A key that was given before there was a host to bind it to."""
         self._models: dict[Endpoint, HttpModel] = {}
         self._latest: _Resolved | None = None
+        self._prices: dict[tuple[str, str] | None, Price | None] = {}
+        """The prices that the user gave, by model and site. That under None awaits a model."""
+
+    @property
+    def price(self) -> Price | None:
+        """The price that the user gave for the chosen model."""
+        return self._prices.get(_price_key(self.endpoint))
+
+    @price.setter
+    def price(self, price: Price | None) -> None:
+        self._prices[_price_key(self.endpoint)] = price
 
     def change(
         self,
@@ -113,6 +125,8 @@ class Route:
         self._latest = None
         self.selection = selection
         self.endpoint = endpoint if selection.model else None
+        if self.endpoint and None in self._prices:
+            self.price = self._prices.pop(None)
 
     def choose_default(self) -> None:
         self.change(self.default or env_file.variable("NBTOOLS_MODEL"))
@@ -120,11 +134,11 @@ class Route:
     @contextlib.contextmanager
     def undone_on_failure(self) -> Iterator[None]:
         """Go back to the present model if the block fails, as when a new one will not start."""
-        before = self.selection, self.endpoint
+        before = self.selection, self.endpoint, dict(self._prices)
         try:
             yield
         except BaseException:
-            self.selection, self.endpoint = before
+            self.selection, self.endpoint, self._prices = before
             raise
 
     def model(self, name: str | None = None) -> HttpModel:
@@ -136,7 +150,9 @@ class Route:
             latest = self._latest = _Resolved(selection, current, self._resolve(selection, current))
         if name is None:
             self.endpoint = latest.endpoint
-        return self._models[latest.endpoint]
+        model = self._models[latest.endpoint]
+        model.price = self._prices.get(_price_key(latest.endpoint))
+        return model
 
     def _chosen(self) -> Selection:
         if not self.selection.model:
@@ -161,6 +177,12 @@ class Route:
         """Forget what each endpoint's refusals have taught."""
         for model in self._models.values():
             model.forget_lessons()
+
+
+def _price_key(endpoint: Endpoint | None) -> tuple[str, str] | None:
+    if endpoint is None:
+        return None
+    return endpoint.model, endpoint.site
 
 
 def _require_text(**values: object) -> None:

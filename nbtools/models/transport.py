@@ -72,6 +72,14 @@ class Post:
         self._last_progress = (-1, 0, 0.0)
         """The progress at the watchdog's last look, with the size and the time when it was new."""
         self._stalled = False
+        self._was_sent = False
+
+    @property
+    def was_taken(self) -> bool:
+        """Whether the whole request went out, and the server has not refused it."""
+        if self.status is None:
+            return self._was_sent
+        return httpx.codes.is_success(self.status)
 
     def send(self, pool: Pool, keep_alive: bool, on_growth: Callable[[], bool]) -> Reply:
         """Raises RequestError. `on_growth` hears that the draft has grown, until it says False."""
@@ -137,6 +145,9 @@ class Post:
             connection.trace(event, info)
             if event.endswith("send_request_headers.started"):
                 token.check()  # A stop may have come while there was no socket to shut down.
+            # The CONNECT that opens a proxy's tunnel is not this request.
+            if event.endswith("receive_response_headers.started"):
+                self._was_sent = info["request"].method != b"CONNECT"
 
         connect = min(self._timeout or CONNECT_SECONDS, CONNECT_SECONDS)
         timeout = httpx.Timeout(self._timeout, connect=connect)

@@ -15,6 +15,7 @@ from nbtools.notebook import (
     lines,
     mentions,
     source_rows,
+    spending,
 )
 from nbtools.notebook.session import AskCell, Session
 from nbtools.record import Turn
@@ -30,12 +31,15 @@ _MOST_LISTED_TURNS = 20
 def chat(shell: Any, session: Session, options: Namespace) -> None:
     """Run %chat: apply its flags, then show the settings or the turn that was asked for."""
     _check_chat_options(options)
+    limits = spending.read(options)
     running_model = ""
     with session.chat.route.undone_on_failure():
         _configure(session.chat, options, shell.user_ns)
         notes = history_commands.change(session, options)
         if _calls_for_the_model(options):
             running_model = _start_model(session)
+    for name, value in limits.items():
+        setattr(session.chat, name, value)
     if options.show is not None:
         history_commands.show(shell, session, options.show)
     if options.code is not None:
@@ -45,7 +49,7 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
     if _asks_for_a_turn(options):
         return
 
-    rows = _setting_rows(session, running_model)
+    rows = _setting_rows(session, running_model) + spending.rows(session.chat, _is_bare(options))
     if _is_bare(options):
         rows += _state_rows(session) + _turn_rows(session.chat.turns)
     shell.display_pub.publish(table(rows, notes))

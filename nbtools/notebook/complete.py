@@ -102,6 +102,8 @@ def _values_after(words: list[str], tools: list[str]) -> list[str]:
     previous = words[-1]
     if previous == "--protocol":
         return list(PROTOCOLS)
+    if previous in ("--cost-limit", "--token-limit", "--price"):
+        return ["none"]
     if previous == "--choice":
         return [*CHOICES, *tools]
     right_after_chat = _magic(words) == "chat" and len(words) == 1

@@ -103,6 +103,10 @@ def chat_parser() -> Parser:
     parser.flag("--protocol")
     parser.flag("--key-env")
     parser.flag("--system")
+    # A space may follow a comma, or come before a unit.
+    parser.flag("--cost-limit", nargs="+")
+    parser.flag("--token-limit", nargs="+")
+    parser.flag("--price", nargs="+")
     parser.flag("--reset", action="store_true")
     parser.flag("--live", action="store_true")
     parser.flag("--no-replay", action="store_true")

@@ -13,6 +13,7 @@ from IPython.core.magic import (
     magics_class,
     no_var_expand,
 )
+from traitlets import Any as AnyTrait
 from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
 
 from nbtools.errors import ConfigError
@@ -49,6 +50,9 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
     model = Unicode("", help="The model, until %chat chooses one.").tag(config=True)
     widget = Bool(True, help="Use the live widget where it works.").tag(config=True)
+    price = AnyTrait(None, help="The model's dollars for a million tokens: IN,OUT.").tag(
+        config=True
+    )
 
     shell: Any
     raw_cell = ""
@@ -64,6 +68,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             session = Session(self.shell.user_ns)
             values = {name: getattr(self, name) for name in _CONFIGURABLE}
             session.chat.settings = Settings(**values)
+            session.chat.price = self.price
             self._session = session
             session.before_cell(self.widget)
             session.chat.route.default = self.model
@@ -78,7 +83,13 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         Settings(**{proposal.trait.name: proposal.value})
         return proposal.value
 
-    @observe("model", *_CONFIGURABLE)
+    @validate("price")
+    def _checked_price(self, proposal: Any) -> Any:
+        from nbtools.models import prices
+
+        return prices.read(proposal.value)
+
+    @observe("model", "price", *_CONFIGURABLE)
     def _changed(self, change: Any) -> None:
         if self._session and (change.new or change.name != "model"):
             setattr(self._session.chat, change.name, change.new)
@@ -162,6 +173,9 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --protocol chat|messages|responses
           --key-env NAME            the variable that holds the key for this host
           --system TEXT
+          --cost-limit USD|none     send no request once the chat has spent this much
+          --token-limit N|none      the same in tokens, such as 200k
+          --price IN,OUT|none       this model's dollars for a million tokens
           --reset                   forget the turns
           --resume [PATH]           restore the turns from the saved notebook
           --replay [PATH] [--live]  answer from the saved notebook; --live asks where it cannot

@@ -58,6 +58,7 @@ from nbtools.record.turn import (
     Turn,
     TurnStatus,
 )
+from nbtools.record.usage import Usage
 from nbtools.stopping.token import Cause, Stopped
 from nbtools.util.text import valid_unicode
 
@@ -168,6 +169,12 @@ class Recorder:
             self._emit_streamed(round)
             self._emit("response_ended")
 
+    def attempt_billed(self, usage: Usage) -> None:
+        """An attempt used this, whether or not it gave a reply. A round counts all of them."""
+        with self._lock:
+            round = self._open_round()
+            _write(round, usage=round.usage + usage)
+
     def reply_discarded(self) -> None:
         """What has come of the reply cannot be trusted, so none of it is shown or sent back."""
         with self._lock:
@@ -203,7 +210,7 @@ class Recorder:
             _write(
                 round,
                 parts=parts,
-                usage=reply.usage,
+                usage=round.usage + reply.usage,
                 native=_json_without_keys(reply.native),
                 notes=round.notes.plus(map(keys.hide, reply.notes)),
                 stop=reply.stop,

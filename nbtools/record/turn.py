@@ -295,6 +295,7 @@ class Round:
     stop: Stop | None = None
     """None until a whole reply has come."""
     usage: Usage = field(default_factory=Usage)
+    """That of every attempt that was billed, and not only of the one that gave the reply."""
     native: list[Json] | None = None
     """The blocks of the reply that only its `origin` understands."""
     origin: str = ""
@@ -306,7 +307,7 @@ class Round:
     host: str = ""
     protocol: str = ""
     keyless: bool = False
-    """The request carried no key, so nobody was billed for it."""
+    """The request carried no key, so list prices did not apply to it."""
     scripted: bool = False
     replayed: bool = False
     retries: FrozenList[str] = field(default_factory=FrozenList)

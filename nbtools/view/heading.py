@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from nbtools.models import price_list
 from nbtools.record import Call, Round, Turn, Usage
+from nbtools.util import amounts
 from nbtools.util.text import count, one_line
-from nbtools.view import prices
 from nbtools.view.outline import FAILED
 
 _TURN_ALERTS = {
@@ -32,12 +33,13 @@ class Header:
 def header(turn: Turn) -> Header:
     rounds = list(turn.rounds)
     calls = turn.calls
+    usage = turn.usage
     named = _last_with_model(rounds)
     return Header(
         model=one_line(named.model, 60) or "nbtools",
         facts=_source_facts(named.host, rounds) + _counts(rounds, calls),
         alert=_alert(turn, calls),
-        totals=_token_totals(turn.usage) + _cost_total(turn),
+        totals=_token_totals(usage) + _cost_total(usage, rounds),
     )
 
 
@@ -95,16 +97,18 @@ def _token_totals(usage: Usage) -> list[str]:
     totals = [tokens_in, f"{usage.output:,} out"]
     if usage.searches:
         totals.append("1 search" if usage.searches == 1 else f"{usage.searches:,} searches")
+    if usage.estimated:
+        totals.append("estimated")
     return totals
 
 
-def _cost_total(turn: Turn) -> list[str]:
-    cost = prices.cost(turn)
-    if cost is None:
+def _cost_total(usage: Usage, rounds: list[Round]) -> list[str]:
+    """What the turn cost this time, if that is known without importing the price list."""
+    if any(round.replayed for round in rounds):
+        usage = sum((round.usage for round in rounds if not round.replayed), Usage())
+    if not price_list.is_at_hand(usage) or not usage.cost:
         return []
-    if cost >= 0.1:
-        return [f"≈${cost:.2f}"]
-    return [f"≈${cost:.4f}"]
+    return [f"≈{amounts.dollars(usage.cost)}"]
 
 
 def failures(calls: list[Call]) -> str:

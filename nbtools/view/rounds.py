@@ -313,6 +313,8 @@ def _usage(round: Round) -> list[str]:
     tokens_out = f"{usage.output:,} out"
     if usage.reasoning:
         tokens_out += f" ({usage.reasoning:,} reasoning)"
+    if usage.estimated:
+        return [tokens_in, tokens_out, "estimated"]
     return [tokens_in, tokens_out]
 
 

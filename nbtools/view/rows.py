@@ -162,7 +162,8 @@ def _round_note(round: Round) -> str:
 def _round_progress(round: Round) -> str:
     usage = round.usage
     if usage.input or usage.output:
-        return f"{usage.input:,} → {usage.output:,} tokens"
+        about = "≈" if usage.estimated else ""
+        return f"{about}{usage.input:,} → {usage.output:,} tokens"
     if not streaming.in_progress(round):
         return ""
     if round.live.wait >= 1:

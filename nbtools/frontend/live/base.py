@@ -18,7 +18,7 @@ from nbtools.running.approval import Verdict
 from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken
 from nbtools.util.threads import spawn
-from nbtools.view import prices
+from nbtools.view import load_prices
 
 TICK = 0.06
 """Seconds between two looks at the turn."""
@@ -54,7 +54,7 @@ class LiveView(ABC):
     def _run_timer(self) -> None:
         while not self._closed.wait(TICK):
             # This may be a slow import, so it happens on this thread and outside the lock.
-            prices.load(self._turn)
+            load_prices(self._turn)
             self._draw_unless_closed()
 
     def _draw_unless_closed(self) -> None:

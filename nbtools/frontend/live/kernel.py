@@ -27,7 +27,7 @@ from nbtools.frontend.live.base import TICK, LiveView
 from nbtools.record import Call, Json, Turn, new_id, saved
 from nbtools.running.approval import Allow, Verdict
 from nbtools.stopping import signals
-from nbtools.view import bundle, glimpse, outline, prices
+from nbtools.view import awaits_prices, bundle, glimpse, outline
 
 if TYPE_CHECKING:
     import asyncio
@@ -214,32 +214,21 @@ class KernelView(LiveView):
         self._poll()
         if self._clicks:
             self._clicks.close()
-        record = {}
-        if self._beside_record is not None:
-            record[saved.MIME] = saved.dump(self._turn) | self._beside_record
         try:
-            self._publish_final(
-                bundle(self._turn, self._opened, priced=False, notes=notes) | record
-            )
-            self._add_cost(record, notes)
+            # The record holds the cost, and the price list is slow to import, so the answer
+            # is shown first.
+            if awaits_prices(self._turn):
+                self._publish_final(bundle(self._turn, self._opened, priced=False, notes=notes))
+            record = {}
+            if self._beside_record is not None:
+                record[saved.MIME] = saved.dump(self._turn) | self._beside_record
+            self._publish_final(bundle(self._turn, self._opened, notes=notes) | record)
         finally:
             self._audience.dismiss()
 
     def _publish_final(self, data: Json) -> None:
         self._audience.announce_ending()
         self._publish(data)
-
-    def _add_cost(self, record: Json, notes: Sequence[str]) -> None:
-        """Draw the final page again if loading the price list gives it a cost.
-
-        Loading is slow. So the answer is shown first, and a turn that was interrupted or failed
-        does not load the list at all.
-        """
-        if not self._turn.ended_well:
-            return
-        newly_loaded = prices.load(self._turn)
-        if newly_loaded and prices.cost(self._turn):
-            self._publish_final(bundle(self._turn, self._opened, notes=notes) | record)
 
     def _publish(self, data: Json, update: bool = True) -> None:
         self._shell.display_pub.publish(data, {}, transient={"display_id": self._id}, update=update)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.frontend.live.base import LiveView
 from nbtools.record import UNFINISHED, Turn
-from nbtools.view import outline, prices, streaming, text
+from nbtools.view import load_prices, outline, streaming, text
 from nbtools.view.outline import Item
 
 
@@ -31,7 +31,7 @@ class TerminalView(LiveView):
 
     def _finish(self, notes: Sequence[str]) -> None:
         self._draw()
-        prices.load(self._turn)
+        load_prices(self._turn)
         print(text.ending(self._turn, notes), flush=True)
 
 
