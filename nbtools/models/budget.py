@@ -6,7 +6,7 @@ admitted by all of them just before it is sent, and charged to all of them as it
 
 A request's cost is known only afterwards, so one at a time can pass a limit by one request. To keep
 many at a time from doing worse, each holds a generous guess at its own cost while it is in flight.
-Another starts only if what is spent and held leaves room, and otherwise waits to see what they cost.
+Another starts only if what is spent and held leaves room, and otherwise waits for them to end.
 """
 
 from __future__ import annotations

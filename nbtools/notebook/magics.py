@@ -50,7 +50,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
     model = Unicode("", help="The model, until %chat chooses one.").tag(config=True)
     widget = Bool(True, help="Use the live widget where it works.").tag(config=True)
-    price = AnyTrait(None, help="The model's dollars for a million tokens: IN,OUT.").tag(
+    price = AnyTrait(None, help="Dollars for a million tokens: IN,OUT.").tag(
         config=True
     )
 
@@ -98,6 +98,14 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         self.raw_cell = info.raw_cell
         if self._session:
             self._session.before_cell(self.widget)
+            self._follow_limits()
+
+    def _follow_limits(self) -> None:
+        """%chat sets these too, and %config would ignore a value that it believes is in force."""
+        for name in ("cost_limit", "token_limit", "price"):
+            value = getattr(self.session.chat, name)
+            if getattr(self, name) != value:
+                setattr(self, name, value)
 
     def after_cell(self, result: Any) -> None:
         if self._session and result is not None and not result.success:
@@ -191,6 +199,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             # No hook has seen this cell if it has only just loaded the extension again.
             self.session.before_cell(self.widget)
             chat_commands.chat(self.shell, self.session, options)
+            self._follow_limits()
 
     @no_var_expand
     @line_cell_magic

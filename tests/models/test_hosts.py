@@ -13,9 +13,8 @@ import nbtools
 from nbtools import Chat
 from nbtools.models import connections
 from nbtools.models.providers import BY_NAME, PROVIDERS
-from nbtools.record import Round, Text, Turn, Usage, saved
+from nbtools.record import saved
 from nbtools.util.proxies import proxy_for
-from nbtools.view import prices
 
 BEDROCK = "https://bedrock-mantle.eu-west-1.api.aws"
 AZURE = "https://r.services.ai.azure.com"
@@ -176,20 +175,18 @@ def test_a_question_through_a_socks_proxy(proxies):
     assert b"gw.invalid" in heard[1]
 
 
-def test_a_host_that_cannot_charge_has_no_price(gateway):
+def test_list_prices_are_only_for_a_host_that_can_charge(gateway):
     pytest.importorskip("genai_prices")
     usage = {"prompt_tokens": 10**6, "completion_tokens": 0}
     gateway(lambda _: httpx.Response(200, json=HELLO | {"usage": usage}))
 
     def cost(base_url, **given):
         turn = Chat("gpt-4o", base_url=base_url, **given).ask("?")
-        prices.load(turn)
-        assert prices.cost(saved.load(saved.dump(turn))) == prices.cost(turn)
-        return prices.cost(turn)
+        assert saved.load(saved.dump(turn)).usage.cost == turn.usage.cost
+        return turn.usage.cost
 
     assert cost("https://gw.test", api_key=KEY) == 2.5
     assert cost("https://gw.test", headers={"api-key": KEY}) == 2.5
     assert cost("http://gpu.test:11434") is None
+    assert cost("http://localhost:11434") == 0
     assert cost("http://[::1]:8000", api_key=KEY) is None
-    older = Round(model="gpt-4o", host="localhost:11434", usage=Usage(10**6, 0))
-    assert prices.cost(Turn([Text("?")], rounds=[older], status="done")) is None
