@@ -1,8 +1,8 @@
 """A chat that is asked inside a tool belongs to that tool's call.
 
 It finds the call through a context variable, as its cancel token finds the call's. Its turns go
-into the call's record, it reaches the user through the turn around it, and while that turn is
-replayed, so is it.
+into the call's record, it reaches the user through the turn around it, and it spends within that
+turn's budget. While that turn is replayed, so is it.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from nbtools.errors import ConfigError
+from nbtools.models.budget import Budget
 from nbtools.models.model import Model
 from nbtools.record import Call
 from nbtools.record.recorder import Recorder
@@ -22,12 +23,23 @@ from nbtools.running.scope import Host, Scope, current_scope
 from nbtools.stopping.token import current_token
 
 if TYPE_CHECKING:
-    from nbtools.loop.plan import Plan, User
+    from nbtools.loop.plan import User
 
 T = TypeVar("T")
 
 MOST_DEPTH = 5
 """How many calls a chat may be inside. It is what ends a chat that is offered to itself."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """What a turn imposes on the chats inside its tools."""
+
+    budget: Budget
+    outer: OuterCall | None
+    """The call that the turn is itself inside."""
+    model: Model | None = None
+    """The turn's model, which may be replaying. A rerun has none."""
 
 
 class OuterCall:
@@ -36,9 +48,8 @@ class OuterCall:
     def __init__(self, scope: Scope, host: Host) -> None:
         self._scope = scope
         self._host = host
-        self.plan: Plan | None = host.plan
-        """That of the call's own turn."""
-        above = self.plan.outer if self.plan else None
+        self.terms: Terms = host.terms
+        above = self.terms.outer
         self.depth: int = above.depth + 1 if above else 1
 
     def check_depth(self) -> None:
@@ -54,9 +65,9 @@ class OuterCall:
 
     def model(self, own: Callable[[], Model]) -> Model:
         """The inner chat's own model, unless its replies are to come from a saved turn."""
-        if self.plan is None:
+        if self.terms.model is None:
             return own()
-        return self.plan.model.inside(self._scope.call, self._host.recorder.turn, own)
+        return self.terms.model.inside(self._scope.call, self._host.recorder.turn, own)
 
     def lend(self, user: User, own_approve: Approve | None) -> User:
         """The inner chat's ways to its user, none of which may end in the tool's output."""

@@ -10,6 +10,7 @@ from nbtools.errors import ConfigError
 from nbtools.loop import variables
 from nbtools.loop.nesting import OuterCall
 from nbtools.models import credentials, redaction
+from nbtools.models.budget import Budget
 from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
@@ -85,6 +86,7 @@ class Plan:
     listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
+    budget: Budget = dataclasses.field(default_factory=Budget)
 
     @property
     def outer(self) -> OuterCall | None:

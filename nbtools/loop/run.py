@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
 from nbtools.loop import suspects, text_answers
+from nbtools.loop.nesting import Terms
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy
 from nbtools.models.model import Context, EndedAsSaved
@@ -140,6 +141,7 @@ class TurnRun:
             plan.user.report,
             plan.throttle,
             plan.kept_reply_bytes,
+            budget=plan.budget,
         )
 
     def _runner(self, caller: Caller) -> Runner:
@@ -151,7 +153,7 @@ class TurnRun:
             plan.max_result,
             plan.user.detours,
             self.post_mortems,
-            plan=plan,
+            terms=Terms(plan.budget, plan.outer, plan.model),
         )
         names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)

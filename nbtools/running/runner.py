@@ -60,8 +60,8 @@ class Equipment:
     """Where the frames of failed calls are kept, if anywhere."""
     labels: bool = True
     """Whether results get names and notes, which are of use only to a model."""
-    plan: object = None
-    """As in `Host.plan`."""
+    terms: object = None
+    """As in `Host.terms`."""
 
 
 class _Overlapping:
@@ -94,7 +94,7 @@ class Runner:
         self._names = names
         self._recorder = recorder
         self._caller = caller
-        self._host = Host(recorder, caller, equipment.approve, equipment.plan)
+        self._host = Host(recorder, caller, equipment.approve, equipment.terms)
         self._token = CancelToken(caller.token)
         self._overlapping = _Overlapping()
         self._seat = Seat(equipment.overlap, self._token)

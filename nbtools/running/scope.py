@@ -18,8 +18,8 @@ class Host:
     recorder: Recorder
     caller: Caller
     approve: Approve
-    plan: Any
-    """The turn's `Plan`, which belongs to a layer above this one. A rerun has none."""
+    terms: Any
+    """Its `nesting.Terms`, which belong to a layer above this one."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nbtools import Chat, ConfigError, tool
+from nbtools import BudgetError, Chat, ConfigError, tool
 from nbtools.loop.nesting import MOST_DEPTH
 from nbtools.record import saved
 from nbtools.testing import Failure, Provider, Reply, call
@@ -109,20 +109,19 @@ def test_an_inner_chats_own_approve_decides_and_its_prints_reach_the_user(make, 
 
 
 def test_turns_are_there_while_they_run_and_after_the_tool_raises(make, other):
-    seen = []
+    seen, looking = [], []
 
     def peek():
-        from nbtools.loop.nesting import outer_call
-
-        around = outer_call().plan.outer
-        seen.extend(turn.status for turn in around._scope.call.turns)
+        seen.extend(turn.status for turn in looking[0].turns)
 
     def look():
         chat_on(other, tools=[peek]).ask("q")
         raise ValueError("no good")
 
     other.add(call("peek"))
-    (failed,) = make(call("look"), "Done.", tools=[look]).ask("?").calls
+    outer = make(call("look"), "Done.", tools=[tool(look, confirm=True)])
+    outer.approve = lambda call: looking.append(call) or True
+    (failed,) = outer.ask("?").calls
     assert (seen, failed.status, failed.turns[0].text) == (["running"], "error", "Found.")
 
 
@@ -297,6 +296,23 @@ def test_a_call_is_shown_run_again_and_written_as_code(make, other):
     assert all(line.startswith("#") for line in turn.code().splitlines() if line)
     assert turn.calls[0].rerun(question="Again").turns[0].question == "Again"
     assert turn.calls[0].turns[0].calls[0].rerun(n=5).value == 10
+
+
+def test_the_outer_limit_stops_an_inner_map_and_then_the_turn(make, other):
+    inner = chat_on(other, price=(1, 1))
+
+    def label():
+        inner.map([f"row {n}" for n in range(50)], concurrency=1)
+
+    outer = make(Reply(calls=[call("label")], usage=(100, 0, 0)), tools=[label], price=(1, 1))
+    outer.token_limit = 30_000
+    with pytest.raises(BudgetError):
+        outer.ask("?")
+    assert len(other.requests) == 3
+    assert (inner.spent.tokens, outer.spent.tokens, outer.usage.tokens) == (33_000, 33_100, 33_100)
+    assert outer.usage.cost == pytest.approx(0.0331)
+    assert "token_limit" in outer.turns[0].calls[0].rerun().content
+    assert len(other.requests) == 3
 
 
 def test_mistakes_name_their_fix(other):
