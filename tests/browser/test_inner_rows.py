@@ -18,7 +18,7 @@ def label(): return len(clerk.map([f"row {{n}}" for n in range(30)]))
 async def later(): return (await clerk.ask_async("Mail Ada")).text
 lead = nbtools.Chat("scripted", base_url="{url}", tools=[mailer, later])
 %chat scripted --reset --base-url {url}
-%tools use mailer label later"""
+%tools add mailer label later"""
 
 
 @pytest.fixture(scope="module")
