@@ -258,6 +258,7 @@ class Chat:
         max_rounds: int | None = None,
         variables: Mapping[str, object] | None = None,
         resume: Batch | bool = True,
+        rpm: float | None = None,
     ) -> Batch:
         """Run one independent turn for each prompt, without this chat's history.
 
@@ -265,6 +266,7 @@ class Chat:
 
         The same call after an Interrupt goes on where it stopped, unless `resume` is False.
         `resume=turns` keeps the good rows of an earlier result and asks the rest again.
+        `rpm` is the most requests to send in a minute. An outage is waited out for ten minutes.
         """
         from nbtools.batch.batch import Batch
         from nbtools.batch.workers import Workers
@@ -272,7 +274,7 @@ class Chat:
         plan = self.plan(Options(choice, max_rounds, schema, variables))
         batch = Batch(prompts, plan, self.route.endpoint)
         batch.fill(resume, self.last_map)
-        workers = Workers(batch, plan, concurrency, frontend.ProgressBar())
+        workers = Workers(batch, plan, concurrency, frontend.ProgressBar(), rpm)
         self.last_map = batch
         run_blocking(workers)
         return batch

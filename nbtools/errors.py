@@ -34,6 +34,13 @@ class Error(Exception):
         return [f"{type(self).__name__}: {self}"]
 
 
+def shown_briefly(interrupt: KeyboardInterrupt, words: str = "") -> KeyboardInterrupt:
+    """Have IPython show an Interrupt as one line. It still stops Run All."""
+    line = f"KeyboardInterrupt: {words}" if words else "KeyboardInterrupt"
+    vars(interrupt)["_render_traceback_"] = lambda: [line]
+    return interrupt
+
+
 class ConfigError(Error, ValueError):
     """A setting or an argument cannot work; the message names the fix."""
 

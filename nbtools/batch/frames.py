@@ -2,9 +2,11 @@
 
 import dataclasses
 import importlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from nbtools.batch.counts import count_calls
 from nbtools.errors import ConfigError
 from nbtools.record import Json, Turn
 from nbtools.util import fixes
@@ -47,9 +49,14 @@ def _fields(turn: Turn) -> Json:
 
 def _about(turns: Sequence[Turn]) -> dict[str, list[Any]]:
     usages = [turn.usage for turn in turns]
+    counts = [count_calls(turn) for turn in turns]
     return {
         "status": [turn.status for turn in turns],
         "error": [turn.error or None for turn in turns],
         "input_tokens": [usage.input for usage in usages],
         "output_tokens": [usage.output for usage in usages],
+        "calls": [calls for calls, _ in counts],
+        "failed_calls": [failed for _, failed in counts],
+        # NaN keeps the column numeric even if no price is known.
+        "cost": [math.nan if usage.cost is None else usage.cost for usage in usages],
     }

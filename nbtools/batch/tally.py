@@ -3,7 +3,10 @@
 import threading
 import time
 
+from nbtools.batch.counts import count_calls
+from nbtools.batch.speed import Speed, rate_in_words, time_in_words
 from nbtools.record import Turn
+from nbtools.util.text import count
 
 
 class Tally:
@@ -15,7 +18,11 @@ class Tally:
         self.done = kept
         self._kept = kept
         self._failed = 0
+        self._failed_calls = 0
         self._tokens = 0
+        self._cost: float | None = None
+        self._has_unpriced_rows = False
+        self._speed = Speed()
         self._scripted = False
         self._held_up: dict[str, str] = {}
         """Each tool that nbtools chose to run alone, with the reason."""
@@ -24,9 +31,16 @@ class Tally:
 
     def add(self, turn: Turn) -> None:
         usage = turn.usage
+        _, failed_calls = count_calls(turn)
         with self._lock:
             self.done += 1
-            self._tokens += usage.input + usage.output
+            self._speed.add()
+            self._failed_calls += failed_calls
+            self._tokens += usage.tokens
+            if usage.cost is not None:
+                self._cost = (self._cost or 0.0) + usage.cost
+            elif usage.tokens:
+                self._has_unpriced_rows = True
             if not turn.ended_well:
                 self._failed += 1
             if any(round.scripted for round in turn.rounds):
@@ -35,15 +49,45 @@ class Tally:
                 if call.alone and call.alone.is_inferred:
                     self._held_up.setdefault(call.name, call.alone.reason)
 
-    def __str__(self) -> str:
+    def words(self, outlook: str = "") -> str:
+        """The line so far, with `outlook` for the time to come.
+
+        What matters most comes first, as a terminal shows only the start while rows are running.
+        """
+        with self._lock:
+            facts = [self._progress(), f"{self._failed:,} failed"]
+            if self._failed_calls:
+                facts.append(count(self._failed_calls, "failed call"))
+            facts.append(outlook)
+            if rate := self._speed.rate:
+                facts.append(rate_in_words(rate))
+            facts += [self._spent(), f"{self._tokens:,} tokens"]
+            if self._scripted:
+                facts.append("scripted, not a model")
+            facts.append(time_in_words(time.monotonic() - self._began))
+            for name, reason in self._held_up.items():
+                facts.append(f"{name} runs alone: {reason}")
+        return " · ".join(fact for fact in facts if fact)
+
+    def time_left(self) -> str:
+        with self._lock:
+            rate = self._speed.rate
+            rows = self.total - self.done
+        if not rate or not rows:
+            return ""
+        return f"{time_in_words(rows / rate)} left"
+
+    def _progress(self) -> str:
         progress = f"{self.done:,} of {self.total:,}"
         if self._kept:
             progress += f" ({self._kept:,} kept from the last run)"
-        facts = [progress, f"{self._failed:,} failed", f"{self._tokens:,} tokens"]
-        if self._scripted:
-            facts.append("scripted, not a model")
-        facts.append(f"{time.monotonic() - self._began:.1f} s")
-        with self._lock:
-            for name, reason in self._held_up.items():
-                facts.append(f"{name} runs alone: {reason}")
-        return " · ".join(facts)
+        return progress
+
+    def _spent(self) -> str:
+        if self._cost is None:
+            return ""
+        dollars = f"${self._cost:,.2f}" if self._cost >= 1 else f"${self._cost:.4f}"
+        return f"at least {dollars}" if self._has_unpriced_rows else dollars
+
+    def __str__(self) -> str:
+        return self.words()

@@ -5,8 +5,9 @@
 
 from nbtools.frontend.displays import display_detours
 from nbtools.frontend.ipython import can_ask, kernel, request, shell, user_namespace
+from nbtools.frontend.progress import ProgressBar
 from nbtools.frontend.prompts import ask_approval, ask_key
-from nbtools.frontend.status import ProgressBar, Status
+from nbtools.frontend.status import Status
 
 __all__ = [
     "ProgressBar",

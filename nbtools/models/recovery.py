@@ -9,7 +9,7 @@ The first of these that applies is done, and the request goes again:
 5. The server refuses an image or a PDF, and `allowance` has words go in its place.
 6. The server names something in the request that `remedies` can leave out.
 7. The server refuses earlier reasoning, which is then left out.
-8. The failure may pass, and retries are left.
+8. The failure may pass, and retries are left, or the other rows of a map share it.
 9. The server gives no reason that is understood, so the few likely changes are tried in turn.
 
 Every change is on trial. `Attempts` keeps it for the chat only once the request has succeeded.
@@ -70,8 +70,7 @@ class Recovery:
         if change:
             self._recorder.request_retried(f"{refusal} Retried: {change}.")
             return
-        if self._waits.may_help(error):
-            self._waits.wait(error, refusal)
+        if self._waits.wait_out(error, refusal):
             return
         guess = self._guess(error)
         if not guess:

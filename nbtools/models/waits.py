@@ -4,6 +4,7 @@ import random
 
 from nbtools.errors import RequestError
 from nbtools.models.model import Context
+from nbtools.models.outage import Trouble
 
 # Past this, waiting would look like a hang, so the user is told instead.
 MAX_WAIT_SECONDS = 120.0
@@ -11,7 +12,7 @@ MAX_WAIT_SECONDS = 120.0
 # minute, so a fraction of a second would only use up the retries.
 _AFTER_A_FAULT = (0.5, 8.0)
 _AFTER_A_RATE_LIMIT = (4.0, 60.0)
-# A wait this long is also printed, since a plain `ask` or a `map` shows no timeline.
+# A wait this long is also announced, since a plain `ask` or a `map` shows no timeline.
 _ANNOUNCED_SECONDS = 5.0
 
 # A generator of its own, so that a retry leaves the user's seeded one as it was.
@@ -24,13 +25,39 @@ class Waits:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._used = 0
+        self._trouble: Trouble | None = None
 
-    def may_help(self, error: RequestError) -> bool:
+    def wait_out(self, error: RequestError, refusal: str) -> bool:
+        """Wait until the request may go again. Returns False if that would not help."""
+        if error.transient and self._sit_out_outage(error):
+            self._context.recorder.request_retried(f"{refusal} Retried after a pause.")
+            return True
+        if not self._may_retry(error):
+            return False
+        self._wait(error, refusal)
+        return True
+
+    def _sit_out_outage(self, error: RequestError) -> bool:
+        """In a batch, a failure that other rows share costs this one no retry."""
+        context = self._context
+        if context.throttle is None:
+            return False
+        outage = context.throttle.outage
+        trouble = self._trouble = self._trouble or Trouble(context.recorder.round.host, error)
+        trouble.error = error
+        if not outage.failed(trouble, self._may_retry(error)):
+            return False
+        if error.status == 429:
+            # Otherwise all the held rows would rush the limit together at the next success.
+            context.throttle.slow(0)
+        return outage.hold(trouble, context.token)
+
+    def _may_retry(self, error: RequestError) -> bool:
         if not error.transient or self._used >= self._context.settings.retries:
             return False
         return error.wait is None or error.wait <= MAX_WAIT_SECONDS
 
-    def wait(self, error: RequestError, refusal: str) -> None:
+    def _wait(self, error: RequestError, refusal: str) -> None:
         context = self._context
         seconds = self._seconds(error)
         context.recorder.request_retried(f"{refusal} Retried after {seconds:.1f} s.", seconds)
@@ -40,6 +67,11 @@ class Waits:
         if not self_inflicted:
             self._used += 1
         if seconds < _ANNOUNCED_SECONDS:
+            context.token.sleep(seconds)
+            return
+        if throttle is not None:
+            # The progress bar speaks for all the rows.
+            throttle.announce_wait(seconds)
             context.token.sleep(seconds)
             return
         host = context.recorder.round.host

@@ -15,7 +15,7 @@ from IPython.core.magic import (
 )
 from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
 
-from nbtools.errors import ConfigError
+from nbtools.errors import ConfigError, shown_briefly
 from nbtools.notebook.history import location
 from nbtools.settings import RULES, Settings
 
@@ -235,7 +235,7 @@ def _briefly() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as interrupt:
-        vars(interrupt)["_render_traceback_"] = lambda: ["KeyboardInterrupt"]
+        shown_briefly(interrupt)
         raise
 
 

@@ -55,6 +55,7 @@ TurnStatus = Literal["running", "done", "limit", "truncated", "refused", "interr
 Stop = Literal["end", "pause", "truncated", "refused"]
 
 UNFINISHED = ("pending", "waiting", "running")
+FAILED = ("error", "invalid", "timeout")
 
 
 class Missing(enum.Enum):

@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from nbtools.errors import shown_briefly
 from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken, Stopped, current_token
 from nbtools.util.threads import on_main_thread, settle, spawn
@@ -55,6 +56,10 @@ class Task(ABC, Generic[T]):
 
     def end(self, token: CancelToken) -> None:
         """On the caller's thread, last of all, even if `begin` raised or the worker is stuck."""
+
+    def interrupted(self) -> str:
+        """What the user should know after an Interrupt, if anything."""
+        return ""
 
 
 class Mailbox:
@@ -199,7 +204,11 @@ def run_blocking(task: Task[T]) -> T:
         finally:
             supervisor.end()
 
-    return signals.shielded(serve, supervisor.caller.token)
+    try:
+        return signals.shielded(serve, supervisor.caller.token)
+    except KeyboardInterrupt as interrupt:
+        # Its frames would show only where nbtools noticed it.
+        raise shown_briefly(interrupt, task.interrupted()).with_traceback(None) from None
 
 
 async def run_async(task: Task[T]) -> T:

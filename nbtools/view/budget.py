@@ -7,9 +7,10 @@ The others share a budget, calls first. A row that gets none of it says where it
 from collections.abc import Callable, Collection
 
 from nbtools.record import Turn
+from nbtools.record.turn import FAILED
 from nbtools.util.text import count
 from nbtools.view import folds, pointers
-from nbtools.view.outline import FAILED, Item
+from nbtools.view.outline import Item
 
 CHARACTERS = 600_000
 """How much HTML the details of folded rows may take in all."""

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from nbtools.record import Call, Round, Turn, Usage
+from nbtools.record.turn import FAILED
 from nbtools.util.text import count, one_line
 from nbtools.view import prices
-from nbtools.view.outline import FAILED
 
 _TURN_ALERTS = {
     "limit": "stopped at max_rounds",

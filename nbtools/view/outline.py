@@ -25,7 +25,6 @@ Kind = Literal[
     "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer"
 ]
 
-FAILED = ("error", "invalid", "timeout")
 """The statuses of a call that count as failures."""
 
 

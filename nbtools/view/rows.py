@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from nbtools.record import Call, Round, Turn
+from nbtools.record.turn import FAILED
 from nbtools.util.text import count, one_line
 from nbtools.view import folds, heading, hints, streaming
-from nbtools.view.outline import FAILED, Item
+from nbtools.view.outline import Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
 """A colour, named as the style sheet names it."""

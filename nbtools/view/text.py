@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from nbtools import keys
 from nbtools.record import Call, Turn
+from nbtools.record.turn import FAILED
 from nbtools.util.text import one_line, printable
 from nbtools.view import attachments, displays, folds, heading, pointers, rows, sources
 from nbtools.view.columns import fitted
-from nbtools.view.outline import FAILED, Item
+from nbtools.view.outline import Item
 from nbtools.view.rows import Line
 
 # With the mark and the time, these make a row 79 columns wide.
