@@ -152,7 +152,7 @@ class Outage:
             return now - self._failing_since >= _SUSPICIOUS_SECONDS
 
     def hold(self, trouble: Trouble, token: CancelToken) -> bool:
-        """Block until the request should go again, and return True, or until it is dismissed."""
+        """Block until the row may go on. Returns whether its request should go again at once."""
         with self._changed:
             if trouble.error.wait:
                 until = monotonic() + trouble.error.wait
@@ -169,7 +169,8 @@ class Outage:
                     self._release(trouble)
                 self._returning -= 1
                 self._running += 1
-        return not trouble.dismissed
+        # A dismissed row may have met the very end of an outage, so it too gets another try.
+        return not (trouble.dismissed and trouble.error.wait)
 
     # What the batch does
 
