@@ -27,7 +27,6 @@ Kind = Literal[
     "chats",
 ]  # fmt: skip
 
-FAILED = ("error", "invalid", "timeout")
 """The statuses of a call that count as failures."""
 
 
