@@ -20,6 +20,7 @@ ARGUMENTS = {
     "column": "revenue",
     "item": "bolt",
     "query": "select 1",
+    "question": "How warm is Tokyo?",
     "code": "1 + 1",
 }
 

@@ -241,7 +241,9 @@ def test_large_inner_turns_are_saved_within_the_bound(make, other):
     turn = make(call("label"), "Done.", tools=[label]).ask("?")
     record = saved.dump(turn)
     assert len(record["json"]) < saved.INNER_CHARACTERS
-    assert saved.load(record).usage == turn.usage
+    loaded = saved.load(record)
+    assert (len(loaded.calls[0].turns), loaded.calls[0].unsaved.turns) == (3, 3)
+    assert loaded.usage == turn.usage
 
 
 def test_a_turn_left_in_the_background_goes_on_and_the_record_stays_closed(make, other):
