@@ -292,18 +292,22 @@ class Chat:
         choice: str = "auto",
         max_rounds: int | None = None,
         variables: Mapping[str, object] | None = None,
-        resume: Batch | bool = True,
+        resume: Batch | bool | None = None,
+        save: str | os.PathLike[str] | None = None,
         rpm: float | None = None,
     ) -> Batch:
         """Run one independent turn for each prompt, without this chat's history.
 
             chat.map("Rate this review: " + df.review, schema=Rating).to_frame()
 
-        The same call after an Interrupt goes on where it stopped, unless `resume` is False.
-        `resume=turns` keeps the good rows of an earlier result and asks the rest again.
+        After an Interrupt or the kernel's death, the same call goes on where it stopped. If
+        anything has changed since, it raises: `resume=True` then keeps the old rows, and False
+        asks again. `resume=turns` keeps the good rows of an earlier result. `save` names a file
+        in which the rows stay.
         `rpm` is the most requests to send in a minute. An outage is waited out for ten minutes.
         """
         from nbtools.batch.batch import Batch
+        from nbtools.batch.journal.journal import Journal
         from nbtools.batch.workers import Workers
 
         plan = self.plan(Options(choice, max_rounds, schema, variables))

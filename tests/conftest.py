@@ -20,6 +20,17 @@ def clean_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def journals(tmp_path_factory, monkeypatch):
+    """A map's journal goes to a folder of the test's own, in the processes that it starts too.
+
+    The rest of the cache stays where it is, since it holds models that take long to fetch.
+    """
+    folder = tmp_path_factory.getbasetemp() / "journals" / os.urandom(8).hex()
+    monkeypatch.setenv("NBTOOLS_JOURNALS", str(folder))
+    return folder
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """A cache folder of the test's own, also for the kernels that it starts."""
@@ -77,6 +88,11 @@ def lab(tmp_path_factory):
 
     with jupyter(tmp_path_factory.mktemp("lab")) as running:
         yield running
+
+
+@pytest.fixture(autouse=True, scope="session")
+def journals_of_shared_kernels(tmp_path_factory):
+    os.environ["NBTOOLS_JOURNALS"] = str(tmp_path_factory.mktemp("shared-journals"))
 
 
 def pytest_configure():

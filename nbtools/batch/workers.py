@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from nbtools.batch.batch import Batch, unasked
+from nbtools.batch.batch import Batch, refused
+from nbtools.batch.journal.journal import Journal
 from nbtools.batch.speed import time_in_words
 from nbtools.batch.tally import Tally
 from nbtools.errors import (
@@ -58,6 +59,7 @@ class Workers(Task[None]):
         _check_concurrency(concurrency)
         _check_rpm(rpm)
         self._batch = batch
+        self._journal = journal
         self._show = show
         self._chat = new_id()
         self._waiting = deque(index for index, turn in enumerate(batch) if not turn.ended_well)
@@ -159,18 +161,21 @@ class Workers(Task[None]):
 
     def _ask(self, index: int, caller: Caller) -> None:
         """A row's own failure stays in its turn. Only one that no row could escape is raised."""
-        prompt = self._batch.prompts[index]
+        prompt = self._batch.given_prompts[index]
         try:
             run = TurnRun(self._plan, prompt, [], self._chat)
         except ConfigError as error:
-            self._batch[index] = unasked(prompt, "failed", str(error))
+            self._batch.put(index, refused(prompt, error))
             return
+        journal = self._journal.listener(index, lambda error: self._give_up(error, caller))
+        run.take_over(self._batch[index], journal)
         self._running.add(run)
         try:
             # If the caller has already left, nobody would be there to close this row.
             caller.token.check()
-            self._batch[index] = run.turn
+            self._batch.put(index, run.turn)
             run.run(caller)
+            self._batch.put(index, run.turn)  # Now that it has ended, it may be packed.
             self._reached = True
         except Error as error:
             if self._is_fatal(error):

@@ -2,8 +2,12 @@
 
 import dataclasses
 
-from nbtools.record import Call, ReplyPart, Round, Turn, call_results
+from nbtools.errors import ModelError
+from nbtools.loop.policy import Policy, Verdict
+from nbtools.record import Call, ReplyPart, Round, Turn, TurnStatus, call_results
 from nbtools.record.frozen import FrozenList
+from nbtools.record.recorder import Recorder
+from nbtools.running.runner import Runner
 
 
 def rounds_to_keep(turn: Turn) -> list[Round]:
@@ -14,6 +18,27 @@ def rounds_to_keep(turn: Turn) -> list[Round]:
         while rounds and not any(call.started is not None for call in rounds[-1].own_calls):
             rounds.pop()
     return [_copy(round, turn, is_last=round is rounds[-1]) for round in rounds]
+
+
+def catch_up(policy: Policy, recorder: Recorder, runner: Runner) -> TurnStatus | None:
+    """Show the policy the rounds that were taken over, and run the calls that are still due.
+
+    Returns the turn's status, if that ends it.
+    """
+    verdict = Verdict()
+    for round in recorder.turn.rounds:
+        if round.purpose != "reply" or round.stop is None:
+            continue
+        verdict = policy.judge(round.stop, round.calls)
+        for call, reason in verdict.skip.items():
+            if call.status == "pending":
+                recorder.call_ended(call, call_results.skipped(reason))
+        if verdict.run:
+            runner.run([call for call in round.own_calls if call.status == "pending"])
+            verdict = policy.review()
+    if verdict.failure:
+        raise ModelError(verdict.failure)
+    return verdict.end
 
 
 def _ended_on_its_replies(turn: Turn) -> bool:

@@ -8,12 +8,13 @@ replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
-from nbtools.loop import suspects, text_answers
+from nbtools.loop import half_done, suspects, text_answers
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy
 from nbtools.models.model import Context, EndedAsSaved
 from nbtools.protocols import failures
 from nbtools.record import Text, Turn, TurnStatus, call_results, history_digest
+from nbtools.record.events import Listener
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveTurn
@@ -53,6 +54,19 @@ class TurnRun:
         self.turn = self._recorder.turn
         self.post_mortems: PostMortems | None = None
         """Where to keep the frames of failed calls. The rows of a map keep none."""
+
+    def take_over(self, earlier: Turn, journal: Listener) -> None:
+        """Go on from the last finished call of an earlier attempt, and write all to a journal."""
+        self._recorder.journal = journal
+        rounds = half_done.rounds_to_keep(earlier)
+        if not rounds:
+            return
+        names = [call.ref for round in rounds for call in round.calls if call.ref]
+        for name in names:
+            self._plan.counts.reserve(name)
+        self._recorder.rounds_taken_over(
+            rounds, {name: earlier.live.objects[name] for name in names}
+        )
 
     def run(self, caller: Caller) -> Turn:
         """Carry the turn to its end. However that comes, it is closed and whole."""
@@ -98,6 +112,9 @@ class TurnRun:
         policy = Policy(plan.setup, plan.choice, plan.settings.max_rounds)
         context = self._context(caller)
         runner = self._runner(caller)
+        ending = half_done.catch_up(policy, recorder, runner)
+        if ending:
+            return ending
         while True:
             caller.token.check()
             recorder.round_started(policy.choice, policy.instruction)

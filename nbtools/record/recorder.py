@@ -27,7 +27,7 @@ import dataclasses
 import json
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from pydantic_core import to_json
@@ -88,6 +88,8 @@ class Recorder:
         self.turn = dataclasses.replace(asked, parts=parts, setup=_setup_without_keys(asked.setup))
         _write(self.turn, live=live)
         self._listeners = list(listeners)
+        self.journal: Listener | None = None
+        """It hears of all but streamed text, and unlike a listener it may stop the turn."""
         self._lock = threading.RLock()
         self._told = {"text": 0, "reasoning": 0}
         """How many pieces of the draft the listeners have had."""
@@ -99,6 +101,16 @@ class Recorder:
         return self.turn.rounds[-1]
 
     # Rounds
+
+    def rounds_taken_over(self, rounds: Sequence[Round], objects: Mapping[str, object]) -> None:
+        """The turn goes on from the rounds of an unfinished one, which named these objects."""
+        with self._lock:
+            self._require_running()
+            self.turn.live.objects.update(objects)
+            last = rounds[-1]
+            times = [last.ended, *(call.ended or call.started for call in last.calls)]
+            self.turn.live.began -= max(time or 0 for time in times)
+            _write(self.turn, rounds=FrozenList(rounds))
 
     def round_started(self, choice: str, instruction: str) -> None:
         with self._lock:
@@ -401,10 +413,12 @@ class Recorder:
         return keys.hide("".join(new))
 
     def _emit(self, kind: EventKind, call: Call | None = None, text: str = "") -> None:
-        if not self._listeners:
+        if not self._listeners and not self.journal:
             return
         round = self.round if self.turn.rounds else None
         event = Event(kind, self.turn, round, call, text)
+        if self.journal:
+            self.journal(event)
         for listener in list(self._listeners):
             try:
                 listener(event)

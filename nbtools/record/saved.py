@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import json
 import math
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import ValidationError, from_json
@@ -67,25 +68,36 @@ def load(record: object) -> Turn:
                 "upgrade nbtools"
             )
         case {"version": int(version), "json": str(text)} if version >= 1:
-            turn = _validated(_upgraded(text, version))
-            _check(turn)
-            _revive(turn)
+            turn = from_fields(_upgraded(text, version))
             turn.live.saved_version = version
             return turn
     raise RecordError("the record is damaged: it needs a version and a json string")
 
 
-def _plain(value: Any) -> Any:
+def to_fields(record: object, without: Container[str] = ()) -> Any:
+    """A turn, or any part of one, as JSON in which keys have yet to be hidden."""
+    return _plain(record, without)
+
+
+def from_fields(fields: object) -> Turn:
+    """The turn that `to_fields` of this version gave."""
+    turn = _validated(fields)
+    _check(turn)
+    _revive(turn)
+    return turn
+
+
+def _plain(value: Any, without: Container[str] = ()) -> Any:
     """Records as dicts. Anything else, such as a schema, is JSON already."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    kind: type = type(value)
+    kind: type = Turn if isinstance(value, Turn) else type(value)
     if kind not in SAVED_FIELDS:
         return value
     fields = {}
     for name, default in _defaults(kind).items():
         item = getattr(value, name)
-        if item != default:
+        if item != default and name not in without:
             fields[name] = _plain(item)
     return fields
 

@@ -40,7 +40,7 @@ def test_rows_come_back_in_order_with_their_index():
     assert list(frame.index) == list("vwxyz")
     assert frame.n.dropna().tolist() == [2**60 + 1, 2**60 + 2, 2**60 + 3]
     assert frame.turn_status.tolist() == ["done", "failed", "failed", "done", "done"]
-    assert "no good" in frame.error["w"] and "must be text" in frame.error["x"]
+    assert "no good" in frame.error["w"] and "blank" in frame.error["x"]
     assert (frame.input_tokens.sum(), chat.turns, provider.refusals) == (21, [], [])
 
 

@@ -109,7 +109,8 @@ class Journal:
             except OSError as error:
                 self._say(
                     f"No journal can be kept in {self._path.parent} ({error.strerror}), so the "
-                    "rows will not outlive this kernel. Name a file with save=, or set NBTOOLS_CACHE."
+                    "rows will not outlive this kernel. Name a file with save=, or set "
+                    "NBTOOLS_JOURNALS to a folder."
                 )
 
     def _restore(self) -> None:
@@ -228,7 +229,9 @@ class Journal:
             self._read.basis = self._basis
             self._read.drifts.append(drift)
             self._read.newest = time.time()
-            _unwritten[path] = _Unwritten(self._batch, self._read, file.stat().st_size if file else 0)
+            _unwritten[path] = _Unwritten(
+                self._batch, self._read, file.stat().st_size if file else 0
+            )
 
     def _write_error(self, file: JournalFile) -> RecordError:
         reason = file.failure and file.failure.strerror

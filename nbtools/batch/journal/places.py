@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -13,11 +14,15 @@ from nbtools.util import cache
 from nbtools.util.text import fingerprint
 
 _KEPT_SECONDS = 30 * 24 * 3600
+# The folder may be one that the user chose, and hold other files.
+_NAME = re.compile(r"[0-9a-f]{12,}(-[0-9a-f]{16}){1,2}")
 
 
 def usual_path(prompts: str, basis: str) -> Path:
     """A journal's path in the cache, given the digests of its prompts and of how they are asked."""
-    return cache.folder() / "maps" / f"{fingerprint(os.getcwd(), prompts)}-{basis}.jsonl"
+    folder = Path(os.environ.get("NBTOOLS_JOURNALS") or cache.folder() / "maps")
+    name = f"{fingerprint(ascii(os.getcwd()), prompts)}-{basis}.jsonl"
+    return folder.expanduser().resolve() / name
 
 
 def open_usual(path: Path, afresh: bool) -> JournalFile:
@@ -70,5 +75,5 @@ def open_saved(save: object) -> JournalFile:
 def _delete_old(folder: Path) -> None:
     for path in folder.glob("*.jsonl"):
         with contextlib.suppress(OSError, BusyError):
-            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+            if _NAME.fullmatch(path.stem) and time.time() - path.stat().st_mtime > _KEPT_SECONDS:
                 JournalFile(path).close(delete=True)
