@@ -303,19 +303,19 @@ class Chat:
         After an Interrupt or the kernel's death, the same call goes on where it stopped. If
         anything has changed since, it raises: `resume=True` then keeps the old rows, and False
         asks again. `resume=turns` keeps the good rows of an earlier result. `save` names a file
-        in which the rows stay.
-        `rpm` is the most requests to send in a minute. An outage is waited out for ten minutes.
+        in which the rows stay. `rpm` is the most requests to send in a minute. An outage is waited
+        out for ten minutes.
         """
         from nbtools.batch.batch import Batch
         from nbtools.batch.journal.journal import Journal
         from nbtools.batch.workers import Workers
 
         plan = self.plan(Options(choice, max_rounds, schema, variables))
-        batch = Batch(prompts, plan, self.route.endpoint)
-        batch.fill(resume, self.last_map)
-        workers = Workers(batch, plan, concurrency, frontend.ProgressBar(), rpm)
-        self.last_map = batch
-        run_blocking(workers)
+        batch = Batch(prompts, plan.setup)
+        with Journal(batch, plan, self.route.endpoint, resume, save) as journal:
+            workers = Workers(batch, journal, plan, concurrency, frontend.ProgressBar(), rpm)
+            self.last_map = batch
+            run_blocking(workers)
         return batch
 
     def reset(self) -> None:

@@ -51,6 +51,7 @@ class Workers(Task[None]):
     def __init__(
         self,
         batch: Batch,
+        journal: Journal,
         plan: Plan,
         concurrency: int,
         show: ShowProgress,

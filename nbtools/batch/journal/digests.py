@@ -43,6 +43,8 @@ def type_name(value: object) -> str:
 
 def pickled(value: object) -> object:
     """An `Opaque` for values that are data, whichever library they are from."""
+    if isinstance(value, type):
+        return value.__qualname__
     with contextlib.suppress(Exception):
         return pickle.dumps(value)
     return type_name(value)
@@ -108,21 +110,29 @@ class _Digester:
             return [getattr(value, name) for name in _CODE_FIELDS]
         if isinstance(value, re.Pattern):
             return [value.pattern, value.flags]
-        if is_instance(value, "numpy", "ndarray"):
-            return [value.shape, value.ravel().tolist()]
-        if is_instance(value, "pandas", "DataFrame"):
-            return [value.columns, value.index, *(column.array for _, column in value.items())]
-        if is_instance(value, "pandas", "Series"):
-            return [value.name, value.index, value.array]
-        if _is_pandas_column(value):
-            return [str(value.dtype), value.to_numpy()]
-        if is_instance(value, "polars", "DataFrame"):
-            return list(value.get_columns())
-        if is_instance(value, "polars", "Series"):
-            return [value.name, str(value.dtype), _polars_values(value)]
+        table = _table_items(value)
+        if table is not None:
+            return table
         if isinstance(value, type) or is_installed(type(value)):
             return [self._opaque(value)]
         return [self._opaque(type(value)), attributes(value)]
+
+
+def _table_items(value: Any) -> list[Any] | None:
+    """What an array, a column or a frame consists of. Anything else gives None."""
+    if is_instance(value, "numpy", "ndarray"):
+        return [value.shape, value.ravel().tolist()]
+    if is_instance(value, "pandas", "DataFrame"):
+        return [value.columns, value.index, *(column.array for _, column in value.items())]
+    if is_instance(value, "pandas", "Series"):
+        return [value.name, value.index, value.array]
+    if _is_pandas_column(value):
+        return [str(value.dtype), value.to_numpy()]
+    if is_instance(value, "polars", "DataFrame"):
+        return list(value.get_columns())
+    if is_instance(value, "polars", "Series"):
+        return [value.name, str(value.dtype), _polars_values(value)]
+    return None
 
 
 def _is_pandas_column(value: object) -> bool:

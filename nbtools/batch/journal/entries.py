@@ -1,6 +1,6 @@
 """The lines of a journal, written from a row's events and read back into turns.
 
-    {"nbtools_map": VERSION, "basis": …, "asked": TURN}    A run begins. TURN is what its rows share.
+    {"nbtools_map": VERSION, "basis": …, "asked": TURN}    A run begins. Its rows share TURN.
     {"row": KEY, "first": N, "rounds": […]}                The row's rounds from the Nth on.
     {"row": KEY, "call": N, "is": CALL}                    A call of its last round began or ended.
     {"row": KEY, "first": N, "rounds": […], "end": {…}}    The row ended.

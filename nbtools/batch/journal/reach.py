@@ -9,7 +9,7 @@ import functools
 import sys
 import types
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nbtools.batch.journal.digests import attributes, digest, type_name
@@ -20,8 +20,8 @@ from nbtools.util.imports import is_instance
 _REBINDING = ("STORE_GLOBAL", "DELETE_GLOBAL")
 _WRITING = ("STORE_ATTR", "DELETE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _WRITING_METHODS = frozenset(
-    {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "subtract"}
-    | {"pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse"}
+    {"append", "appendleft", "extend", "insert", "add", "update", "setdefault"}
+    | {"pop", "popleft", "popitem", "remove", "discard", "clear"}
 )
 
 
@@ -48,9 +48,9 @@ class Reach:
             if name not in self._written
         }
 
-    def _name(self, name: str, value: object) -> None:
-        self._waiting.append(value)
-        self._named.append((name, value))
+    def _name_all(self, values: Mapping[str, object]) -> None:
+        self._waiting += values.values()
+        self._named += values.items()
 
     def _read(self, name: str, value: object) -> None:
         if name in self._written:
@@ -76,28 +76,25 @@ class Reach:
             self._follow_function(value)
         elif isinstance(value, type):
             self._follow_class(value)
-        elif isinstance(value, types.MethodType):
-            self._waiting += [value.__func__, value.__self__]
-        elif isinstance(value, property):
-            self._waiting += [value.fget, value.fset]
+        elif isinstance(value, functools.partial):
+            self._waiting.append(value.func)
+            numbered = {f"argument {place}": each for place, each in enumerate(value.args, 1)}
+            self._name_all(numbered | value.keywords)
         elif isinstance(value, functools.cached_property):
             self._written.add(value.attrname or "")
             self._waiting.append(value.func)
-        elif isinstance(value, functools.partial):
-            self._waiting.append(value.func)
-            for name, argument in [*enumerate(value.args), *value.keywords.items()]:
-                self._name(name if isinstance(name, str) else f"argument {name + 1}", argument)
-        elif is_instance(value, "nbtools.chat", "Chat"):
+        else:
+            self._follow_instance(value)
+
+    def _follow_instance(self, value: Any) -> None:
+        if is_instance(value, "nbtools.chat", "Chat"):
             self._code["a chat that a tool asks"].append(digest([value.model, value.system]))
             self._waiting += value.tools
         elif _is_users_instance(value):
             self._waiting.append(type(value))
-            for name, attribute in attributes(value).items():
-                self._name(name, attribute)
-        elif isinstance(value, staticmethod | classmethod):
-            self._waiting.append(value.__func__)
-        elif callable(value):
-            self._waiting.append(getattr(value, "__dict__", {}).get("__wrapped__"))
+            self._name_all(attributes(value))
+        else:
+            self._waiting += _wrapped_by(value)
 
     def _follow_function(self, fn: types.FunctionType) -> None:
         code = fn.__code__
@@ -113,14 +110,12 @@ class Reach:
         parameters = reversed(code.co_varnames[: code.co_argcount])
         defaults = dict(zip(parameters, reversed(fn.__defaults__ or ()), strict=False))
         named = {name: fn.__globals__[name] for name in _globals_in(code) if name in fn.__globals__}
-        for name, value in (named | enclosed | defaults | (fn.__kwdefaults__ or {})).items():
-            self._name(name, value)
+        self._name_all(named | enclosed | defaults | (fn.__kwdefaults__ or {}))
         names = sorted(objects.names_in(code))
         imported = [sys.modules.get(name) for name in names]
         for module in [*named.values(), *enclosed.values(), *imported]:
             if isinstance(module, types.ModuleType) and not is_installed(module):
-                for name in vars(module).keys() & names:
-                    self._name(name, vars(module)[name])
+                self._name_all({name: vars(module)[name] for name in names if name in vars(module)})
 
     def _follow_class(self, kind: type) -> None:
         if is_installed(kind):
@@ -128,7 +123,20 @@ class Reach:
         self._waiting += kind.__bases__
         for name, member in vars(kind).items():
             if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc_")):
-                self._name(name, member)
+                self._name_all({name: member})
+
+
+def _wrapped_by(value: object) -> list[object]:
+    """The code within one of Python's or a library's wrappers, and the object it is bound to."""
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if callable(value):
+        return [getattr(value, "__dict__", {}).get("__wrapped__")]
+    return []
 
 
 def _is_users_instance(value: object) -> bool:
@@ -149,7 +157,8 @@ def _written_by(code: types.CodeType) -> set[str]:
         names: defaultdict[object, set[str]] = defaultdict(set)
         for step in dis.get_instructions(block):
             start = step.positions and (step.positions.lineno, step.positions.col_offset)
-            if isinstance(step.argval, str) and step.opname != "LOAD_CONST":
+            # A local variable may well have the name of a global one that is only read.
+            if step.opcode in dis.hasname or step.opcode in dis.hasfree:
                 names[start].add(step.argval)
             if _rebinds(step, code):
                 written.add(step.argval)

@@ -40,7 +40,7 @@ def restore(
 
 
 def take_over(earlier: Batch, batch: Batch, keys: Sequence[str]) -> None:
-    """Put in the turns of another batch that have the same prompts, unless a row has got further."""
+    """Put in another batch's turns for the same prompts, unless a row has got further."""
     prompts = earlier.prompts
     # Repeats of one prompt are told apart by their order in the call, not in a sorted list.
     order = {turn: place for place, turn in enumerate(earlier.given_turns)}
