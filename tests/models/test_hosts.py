@@ -177,7 +177,7 @@ def test_a_question_through_a_socks_proxy(proxies):
 
 def test_list_prices_are_only_for_a_host_that_can_charge(gateway):
     pytest.importorskip("genai_prices")
-    usage = {"prompt_tokens": 10**6, "completion_tokens": 0}
+    usage = {"prompt_tokens": 10**6, "completion_tokens": 10**5}
     gateway(lambda _: httpx.Response(200, json=HELLO | {"usage": usage}))
 
     def cost(base_url, **given):
@@ -185,8 +185,8 @@ def test_list_prices_are_only_for_a_host_that_can_charge(gateway):
         assert saved.load(saved.dump(turn)).usage.cost == turn.usage.cost
         return turn.usage.cost
 
-    assert cost("https://gw.test", api_key=KEY) == 2.5
-    assert cost("https://gw.test", headers={"api-key": KEY}) == 2.5
+    assert cost("https://gw.test", api_key=KEY) == 3.5
+    assert cost("https://gw.test", headers={"api-key": KEY}) == 3.5
     assert cost("http://gpu.test:11434") is None
     assert cost("http://localhost:11434") == 0
     assert cost("http://[::1]:8000", api_key=KEY) is None
