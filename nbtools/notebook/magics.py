@@ -16,7 +16,7 @@ from IPython.core.magic import (
 from traitlets import Any as AnyTrait
 from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
 
-from nbtools.errors import ConfigError
+from nbtools.errors import ConfigError, shown_briefly
 from nbtools.notebook.history import location
 from nbtools.settings import RULES, Settings
 
@@ -256,7 +256,7 @@ def _briefly() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as interrupt:
-        vars(interrupt)["_render_traceback_"] = lambda: ["KeyboardInterrupt"]
+        shown_briefly(interrupt)
         raise
 
 
