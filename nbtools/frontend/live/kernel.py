@@ -172,7 +172,7 @@ class KernelView(LiveView):
         self._draw_soon()
 
     def _stop(self) -> None:
-        if self._task:
+        if self._task and not self._loop_is_blocked:
             # The task may outlive its cell, and an Interrupt would then stop some other cell.
             self._task.get_loop().call_soon_threadsafe(self._task.cancel)
         else:
