@@ -49,7 +49,7 @@ class Batch(list[Turn]):
         ]
 
     def to_frame(self) -> Any:
-        """A pandas frame: the value's fields (or `text`), then status, error and tokens."""
+        """A pandas frame: the value's fields (or `text`), then status, tokens, calls and cost."""
         return frames.to_frame(self, self._present_labels())
 
     def put(self, index: int, turn: Turn) -> None:

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from nbtools.batch.gist import Gist, gist_of
 from nbtools.record import Setup, Turn, Usage
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, tuple, list, dict})
@@ -30,6 +31,7 @@ class _Packed:
     kept: tuple[object, ...]
     """The objects to which the pickle only refers."""
     usage: Usage
+    gist: Gist
 
 
 class _Field:
@@ -52,6 +54,10 @@ class PackedTurn(Turn):
     @property
     def usage(self) -> Usage:
         return self.packed.usage
+
+    @property
+    def gist(self) -> Gist:
+        return self.packed.gist
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (Turn,), vars(_unpack(self.packed))
@@ -76,7 +82,7 @@ class Packer:
         sample = self._sample = self._sample or file.getvalue()
         compressor = zlib.compressobj(zdict=sample)
         compressed = compressor.compress(file.getvalue()) + compressor.flush()
-        packed = _Packed(compressed, sample, tuple(pickler.kept), turn.usage)
+        packed = _Packed(compressed, sample, tuple(pickler.kept), turn.usage, gist_of(turn))
         row = object.__new__(PackedTurn)
         for name, value in {"packed": packed, "status": turn.status, "error": turn.error}.items():
             object.__setattr__(row, name, value)

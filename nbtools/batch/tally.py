@@ -2,10 +2,12 @@
 
 import threading
 import time
+from collections.abc import Iterable
 
-from nbtools.batch.counts import count_calls
+from nbtools.batch.gist import gist_of
 from nbtools.batch.speed import Speed, rate_in_words, time_in_words
 from nbtools.record import Turn
+from nbtools.util import amounts
 from nbtools.util.text import count
 
 
@@ -29,16 +31,22 @@ class Tally:
         self._began = time.monotonic()
         self._lock = threading.Lock()
 
+    def count_kept(self, turns: Iterable[Turn]) -> None:
+        """A kept row adds nothing to this run's rate or cost, but its failed calls still matter."""
+        self._failed_calls += sum(gist_of(turn).failed_calls for turn in turns if turn.ended_well)
+
     def add(self, turn: Turn) -> None:
         usage = turn.usage
-        _, failed_calls = count_calls(turn)
+        # This may import the price list, which must not hold up the bar.
+        cost = usage.cost
+        failed_calls = gist_of(turn).failed_calls
         with self._lock:
             self.done += 1
             self._speed.add()
             self._failed_calls += failed_calls
             self._tokens += usage.tokens
-            if usage.cost is not None:
-                self._cost = (self._cost or 0.0) + usage.cost
+            if cost is not None:
+                self._cost = (self._cost or 0.0) + cost
             elif usage.tokens:
                 self._has_unpriced_rows = True
             if not turn.ended_well:
@@ -86,7 +94,7 @@ class Tally:
     def _spent(self) -> str:
         if self._cost is None:
             return ""
-        dollars = f"${self._cost:,.2f}" if self._cost >= 1 else f"${self._cost:.4f}"
+        dollars = amounts.dollars(self._cost)
         return f"at least {dollars}" if self._has_unpriced_rows else dollars
 
     def __str__(self) -> str:

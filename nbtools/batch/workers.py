@@ -63,6 +63,7 @@ class Workers(Task[None]):
         self._waiting = deque(index for index, turn in enumerate(batch) if not turn.ended_well)
         self._size = min(concurrency, len(self._waiting))
         self._tally = Tally(len(batch), kept=len(batch) - len(self._waiting))
+        self._tally.count_kept(batch)
         self._running: set[TurnRun] = set()
         self._reached = self._tally.done > 0
         """Whether any row has succeeded, which shows that the model and the URL are right."""
@@ -105,6 +106,8 @@ class Workers(Task[None]):
             return f"paused for {time_in_words(self._throttle.outage.seconds)}"
         if seconds := self._throttle.retry_seconds:
             return f"retrying in {time_in_words(seconds)}"
+        if self._throttle.outage.is_suspected:
+            return f"no success for {time_in_words(self._throttle.outage.seconds)}"
         return self._tally.time_left()
 
     def interrupted(self) -> str:

@@ -157,10 +157,9 @@ class Attempts:
         good = False
         try:
             model.window.check_request(sent, self.endpoint)
-            with self._slot():
-                keep_alive = "no_keep_alive" not in self.lessons.quirks
-                send = partial(post.send, model.pool, keep_alive, lambda: self._draft_grew(draft))
-                reply = self._paid_for(send, post, sent.body, draft)
+            keep_alive = "no_keep_alive" not in self.lessons.quirks
+            send = partial(post.send, model.pool, keep_alive, lambda: self._draft_grew(draft))
+            reply = self._paid_for(send, post, sent.body, draft)
             model.window.check_reply(sent, self.endpoint, reply, post.received, context)
             if self._may_repeat:
                 reply = repeats.without_repeats(reply)
@@ -182,7 +181,9 @@ class Attempts:
         holds = context.budget.admit(request, context.token)
         usage = None
         try:
-            reply = send()
+            # The throttle comes last, or requests that it had spaced could pile up at the budget.
+            with self._slot():
+                reply = send()
             usage = metering.of_reply(reply.usage, body, draft)
         except BaseException as error:
             failure = error if isinstance(error, RequestError) else None

@@ -149,7 +149,7 @@ class Outage:
                 return False
             if self._cause is not None or not has_retries:
                 return True
-            return now - self._failing_since >= _SUSPICIOUS_SECONDS
+            return self.is_suspected
 
     def hold(self, trouble: Trouble, token: CancelToken) -> bool:
         """Block until the row may go on. Returns whether its request should go again at once."""
@@ -207,6 +207,10 @@ class Outage:
         since = self._failing_since
         return 0.0 if since is None else monotonic() - since
 
+    @property
+    def is_suspected(self) -> bool:
+        return self.seconds >= _SUSPICIOUS_SECONDS
+
     # The rest is called with the lock held.
 
     def _wait(self, token: CancelToken) -> None:
@@ -236,7 +240,7 @@ class Outage:
     def _has_begun(self) -> bool:
         if not self._running:
             return True
-        return len(self._held) > 1 and self.seconds >= _SUSPICIOUS_SECONDS
+        return len(self._held) > 1 and self.is_suspected
 
     def _begin(self) -> None:
         latest = self._held[-1]

@@ -50,9 +50,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
     model = Unicode("", help="The model, until %chat chooses one.").tag(config=True)
     widget = Bool(True, help="Use the live widget where it works.").tag(config=True)
-    price = AnyTrait(None, help="Dollars for a million tokens: IN,OUT.").tag(
-        config=True
-    )
+    price = AnyTrait(None, help="Dollars for a million tokens: IN,OUT.").tag(config=True)
 
     shell: Any
     raw_cell = ""

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from kernels import Kernel
 
 from nbtools.testing import Failure, Provider, Reply, call
@@ -271,3 +272,15 @@ def test_terminal_ipython(provider, tmp_path):
         for part in ("Round 1", "✓   1 now()", "12:00", "!   2 天()", "2 rounds", "noon.")
     )
     assert "<div" not in out and "\x1b[2J" not in out
+
+
+@pytest.mark.parametrize("asking", ["map(['a', 'b'], concurrency=1)", "ask('a')"])
+def test_an_interrupt_of_python_code_is_one_line(kernel, provider, asking):
+    def interrupt(_):
+        kernel.manager.interrupt_kernel()
+        return Reply("Hal", stall=True)
+
+    provider.add(interrupt)
+    chat = f"from nbtools import Chat\nChat('m', base_url={provider.url!r})"
+    ran = kernel.run(f"{chat}.{asking}")
+    assert ran.error.startswith("KeyboardInterrupt") and "\n" not in ran.error
