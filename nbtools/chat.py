@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.errors import ConfigError
+from nbtools.loop import compaction, fitting
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
@@ -312,6 +313,18 @@ class Chat:
         run_blocking(workers)
         return batch
 
+    def compact(self) -> Turn | None:
+        """Have the model sum up the turns so far, and send that summary in their place from now on.
+
+            print(chat.compact().text)
+
+        The turns stay, and the one that is returned joins them. With nothing new to sum up, nothing
+        is asked and None is returned.
+        """
+        if compaction.is_needless(self.turns):
+            return None
+        return run_blocking(self.compaction(self.plan(Options())))
+
     def reset(self) -> None:
         """Forget the turns, and what refusals have taught. The settings and the tools stay."""
         self.turns = []
@@ -386,6 +399,9 @@ class Chat:
         if tools is None:
             tools = list(self.tools)
         model = model or self.route.model()
+        last = fitting.last_answered(self.turns)
+        if last:
+            model.recall_context(last.round)
         plan = make_plan(model, self.settings, tools, options, user, self._conversation.counts)
         budget = Budget(self.spending, self.cost_limit, self.token_limit)
         return dataclasses.replace(plan, budget=budget)
@@ -408,6 +424,11 @@ class Chat:
     ) -> Question:
         """The task of a turn that follows the chat's turns."""
         return Question(self._conversation, plan, text, watcher)
+
+    def compaction(self, plan: Plan, watcher: Watcher | None = None) -> Question:
+        """The task of a turn that sums up the chat's turns."""
+        kind = compaction.CompactionRun
+        return Question(self._conversation, plan, compaction.QUESTION, watcher, kind)
 
     def __repr__(self) -> str:
         name = self.model or "with no model"

@@ -47,7 +47,9 @@ class Question(Task[Turn]):
         plan: Plan,
         text: str,
         watcher: Watcher | None = None,
+        kind: type[TurnRun] = TurnRun,
     ) -> None:
+        self._kind = kind
         self._conversation = conversation
         self._plan = plan
         self._text = text
@@ -64,7 +66,7 @@ class Question(Task[Turn]):
             )
         history = conversation.turns
         chat = history[-1].chat if history else new_id()
-        self._run = TurnRun(self._plan, self._text, history, chat)
+        self._run = self._kind(self._plan, self._text, history, chat)
         # A chat inside a tool must not cost the turn around it its frames.
         if current_scope.get() is None:
             self._run.post_mortems = post_mortem.begin(self._run.turn)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
 from nbtools.loop import suspects, text_answers
+from nbtools.loop.fitting import Fitter
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy
 from nbtools.models.model import Context, EndedAsSaved
@@ -28,6 +29,8 @@ from nbtools.util.text import one_line
 class TurnRun:
     """One turn, from its question to its end."""
 
+    is_compaction = False
+
     def __init__(self, plan: Plan, question: object, history: Sequence[Turn], chat: str) -> None:
         """Open the turn. Nothing is sent until `run`. `chat` is the id of its conversation."""
         if not isinstance(question, str):
@@ -44,6 +47,7 @@ class TurnRun:
             parent=seen[-1].id if seen else None,
             history_digest=history_digest(seen),
             context_tokens=plan.context_tokens,
+            compaction=self.is_compaction,
         )
         self._plan = plan
         self.history = list(history)
@@ -98,10 +102,11 @@ class TurnRun:
         policy = Policy(plan.setup, plan.choice, plan.settings.max_rounds)
         context = self._context(caller)
         runner = self._runner(caller)
+        fitter = Fitter(plan.model, context)
         while True:
             caller.token.check()
             recorder.round_started(policy.choice, policy.instruction)
-            reply = text_answers.as_call(plan.model.reply(context), plan.setup, recorder.round)
+            reply = text_answers.as_call(fitter.reply(), plan.setup, recorder.round)
             reply = runner.identify(reply)
             recorder.reply_received(reply)
 

@@ -63,4 +63,4 @@ def _may_be_at_fault(turn: Turn) -> bool:
 
 def _got_through(turn: Turn) -> bool:
     """Whether a server began to reply, which shows that it took all the turns before this one."""
-    return any(round.stop or round.parts for round in turn.rounds)
+    return any(round.stop or round.parts for round in turn.reply_rounds)

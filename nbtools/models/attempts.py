@@ -204,8 +204,9 @@ class Attempts:
     def _new_draft(self) -> Draft:
         turn = self._recorder.turn
         draft = self.endpoint.protocol.draft({tool.name for tool in turn.setup.tools})
-        if len(turn.rounds) > 1:
-            draft.resume(turn.rounds[-2].native)
+        rounds = turn.reply_rounds
+        if len(rounds) > 1:
+            draft.resume(rounds[-2].native)
         return draft
 
     @property

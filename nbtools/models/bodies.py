@@ -7,7 +7,7 @@ from nbtools import keys
 from nbtools.models import redaction
 from nbtools.models.endpoint import Endpoint
 from nbtools.models.model import Context
-from nbtools.protocols import jsontext
+from nbtools.protocols import jsontext, shortened
 from nbtools.protocols.attachments import Place
 from nbtools.protocols.base import Quirks, forces
 from nbtools.protocols.history import Target, Transcript
@@ -100,7 +100,9 @@ class BodyWriter:
         protocol = self._endpoint.protocol
         setup = self._turns[-1].setup
         tools = setup.tools if protocol.binds_reasoning else ()
-        target = Target(protocol, self._endpoint.origin, quirks, setup.system, tools, left_out)
+        changes = shortened.apply(self._turns, self._turns[-1].rounds[-1].shortening)
+        origin = self._endpoint.origin
+        target = Target(protocol, origin, quirks, setup.system, tools, left_out, changes)
         known = keys.known()
         old = self._transcript
         if (

@@ -23,7 +23,7 @@ _OLLAMA_PORT = ":11434"
 _OLLAMA_SIGNATURE = b'"fp_ollama"'
 _SIGNED_BYTES = 512
 # No model in use has less, so a smaller number in an error is something else.
-_SMALLEST_CONTEXT = 512
+SMALLEST_CONTEXT = 512
 
 
 class Sent(NamedTuple):
@@ -55,11 +55,15 @@ class ContextWindow:
             self._look_up()
         return self._known
 
+    def recall(self, size: int | None) -> None:
+        """Take a size that was learned earlier, unless one is known."""
+        self._known = self._known or size
+
     def overflowed(self, error: ContextError) -> None:
         """Take the size from a refusal, or give it to one that lacks it."""
         if error.context_tokens is None:
             error.context_tokens = self.size()
-        elif error.context_tokens >= _SMALLEST_CONTEXT:
+        elif error.context_tokens >= SMALLEST_CONTEXT:
             self._known = error.context_tokens
 
     def check_request(self, sent: Sent, endpoint: Endpoint) -> None:

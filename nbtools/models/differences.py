@@ -27,9 +27,9 @@ def of_round(saved: Turn, turn: Turn, index: int) -> str:
         difference = of_results(saved, turn, index - 1)
         if difference:
             return difference
-    if index >= len(saved.rounds):
+    if index >= len(saved.reply_rounds):
         return ""
-    return _of_choice(saved.rounds[index], turn.rounds[index])
+    return _of_choice(saved.reply_rounds[index], turn.reply_rounds[index])
 
 
 def _of_opening(saved: Turn, turn: Turn) -> str:
@@ -57,8 +57,8 @@ def _of_attachments(old: Sequence[Attachment], new: Sequence[Attachment]) -> str
 def of_results(saved: Turn, turn: Turn, index: int) -> str:
     """The first difference in the results of round `index`, whose reply was the saved one."""
     # The results went out with the next request, if there was one.
-    blind = saved.rounds[min(index + 1, len(saved.rounds) - 1)].blind
-    for old, new in zip(saved.rounds[index].calls, turn.rounds[index].calls, strict=True):
+    blind = saved.reply_rounds[min(index + 1, len(saved.reply_rounds) - 1)].blind
+    for old, new in zip(saved.reply_rounds[index].calls, turn.reply_rounds[index].calls, strict=True):
         if (old.content, old.status == "ok") != (new.content, new.status == "ok"):
             return _changed(f"the result of {new.name}", old.content, new.content)
         # A model that refuses images was told only that there were some.

@@ -65,6 +65,14 @@ class HttpModel(Model):
 
         return catalog.context_of(self.endpoint.model)
 
+    def could_have_sent(self, round: Round) -> bool:
+        return (round.model, round.host) == (self.endpoint.model, self.endpoint.host)
+
+    def recall_context(self, round: Round) -> None:
+        shortening = round.shortening
+        if shortening and not shortening.is_guess and self.could_have_sent(round):
+            self.window.recall(shortening.context_tokens)
+
     def check_offer(self, setup: Setup) -> None:
         if setup.offers_search:
             require_search(self.endpoint)

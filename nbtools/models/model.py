@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nbtools.models.budget import Budget
 from nbtools.models.throttle import Throttle
-from nbtools.record import Call, Reply, Setup, Turn
+from nbtools.record import Call, Reply, Round, Setup, Turn
 from nbtools.record.recorder import Recorder
 from nbtools.settings import Settings
 from nbtools.stopping.token import CancelToken
@@ -47,6 +47,14 @@ class Model(ABC):
         """The size of its context, where that is known before the first request."""
         return None
 
+    def could_have_sent(self, round: Round) -> bool:
+        """Whether an earlier round went to this model, so that its context is this one's."""
+        return False
+
+    def recall_context(self, round: Round) -> None:
+        """Take the size of the context from a restored round that was shortened to fit it."""
+        return None
+
     def check_offer(self, setup: Setup) -> None:
         """Raise ConfigError if it is known in advance that these tools cannot be offered."""
         return None
@@ -71,6 +79,10 @@ class Model(ABC):
     @property
     def is_replaying(self) -> bool:
         """Whether its replies still come from a saved turn."""
+        return False
+
+    def replay_compaction(self, context: Context) -> bool:
+        """End a compaction as its saved turn ended, or return False if the model must be asked."""
         return False
 
     def saved_results(self, context: Context) -> Mapping[Call, Call]:

@@ -14,7 +14,7 @@ saved turn needs it to, and only once. Running its cell again then asks the mode
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NoReturn
 
 from nbtools.errors import ReplayError
@@ -125,7 +125,7 @@ class ReplayModel(Model):
         if self._departed:
             return self._real().reply(context)
         turn = context.recorder.turn
-        index = len(turn.rounds) - 1
+        index = len(turn.reply_rounds) - 1
         if index == 0:
             self._saved = self._recording.nearest(turn, self._cell)
         if self._saved is None:
@@ -139,11 +139,29 @@ class ReplayModel(Model):
             self._ends_early = self._recording.claim_early_end(self._saved)
         return self._serve(self._saved, index, context)
 
+    def replay_compaction(self, context: Context) -> bool:
+        recorder = context.recorder
+        saved = self._recording.nearest(recorder.turn, self._cell)
+        if saved is None or not saved.compaction:
+            self._leave("the notebook has no saved summary for this compaction")
+        elif saved.history_digest != recorder.turn.history_digest:
+            self._leave("the turns before this one are not those that the saved summary covers")
+        elif saved.ended_well or self._recording.claim_early_end(saved):
+            for summary in saved.rounds:
+                recorder.summary_replayed(summary)
+            recorder.turn_ended(saved.status, saved.error)
+            return True
+        self._departed = True
+        return False
+
+    def could_have_sent(self, round: Round) -> bool:
+        return self.is_replaying or self._real().could_have_sent(round)
+
     def saved_results(self, context: Context) -> Mapping[Call, Call]:
         if self._departed or self._saved is None:
             return {}
         recorder = context.recorder
-        saved_round = self._saved.rounds[len(recorder.turn.rounds) - 1]
+        saved_round = self._saved.reply_rounds[len(recorder.turn.reply_rounds) - 1]
         results = {}
         # The loop may have read a call out of the saved text, which the saved round then lacks.
         for call, saved in zip(recorder.round.calls, saved_round.calls, strict=False):
@@ -156,26 +174,29 @@ class ReplayModel(Model):
         if self._departed or saved is None or not self._ends_early:
             return
         turn = context.recorder.turn
-        if len(turn.rounds) < len(saved.rounds):
+        if len(turn.reply_rounds) < len(saved.reply_rounds):
             return
         # If a result differs, the next round reports that like any other difference.
-        if not differences.of_results(saved, turn, len(turn.rounds) - 1):
+        if not differences.of_results(saved, turn, len(turn.reply_rounds) - 1):
             _end_as(saved, context)
 
     def _serve(self, saved: Turn, index: int, context: Context) -> Reply:
         """The reply to a request that is as it was."""
+        if index < self._replies_to_serve(saved) or self._ends_early:
+            for summary in _summaries_before(saved, index):
+                context.recorder.summary_replayed(summary)
         if index < self._replies_to_serve(saved):
-            context.recorder.round_replayed(saved.rounds[index])
-            return _reply_of(saved.rounds[index])
+            context.recorder.round_replayed(saved.reply_rounds[index])
+            return _reply_of(saved.reply_rounds[index])
         if not self._ends_early:
             reason = f"the saved turn ended as {saved.status} before the reply to round {index + 1}"
             return self._depart(reason, context)
         # A turn may have been interrupted before its first round began.
-        context.recorder.round_replayed(saved.rounds[index] if saved.rounds else Round())
+        context.recorder.round_replayed(saved.reply_rounds[index] if saved.reply_rounds else Round())
         _end_as(saved, context)
 
     def _replies_to_serve(self, saved: Turn) -> int:
-        whole = len(list(itertools.takewhile(lambda round: round.stop, saved.rounds)))
+        whole = len(list(itertools.takewhile(lambda round: round.stop, saved.reply_rounds)))
         if not self._ends_early and _failed_on_its_last_reply(saved):
             # That reply would only fail the turn again.
             return whole - 1
@@ -184,14 +205,28 @@ class ReplayModel(Model):
     def _keeps_its_result(self, saved: Call) -> bool:
         return saved.stale_name or (self._ends_early and _was_cut_short(saved))
 
-    def _depart(self, difference: str, context: Context) -> Reply:
+    def _leave(self, difference: str) -> None:
+        """Raise ReplayError, unless the model may be asked instead."""
         if not self._recording.live:
             raise ReplayError(
                 f"{_NOT_REPLAYED}: {difference}\nTo ask the model instead: %chat --replay --live"
             )
+
+    def _depart(self, difference: str, context: Context) -> Reply:
+        self._leave(difference)
         context.recorder.round_noted(f"{_NOT_REPLAYED}, so the model was asked: {difference}")
         self._departed = True
         return self._real().reply(context)
+
+
+def _summaries_before(saved: Turn, index: int) -> Iterator[Round]:
+    """The summaries that were made for the request of reply round `index`."""
+    replies = 0
+    for round in saved.rounds:
+        if round.purpose == "reply":
+            replies += 1
+        elif replies == index:
+            yield round
 
 
 def _end_as(saved: Turn, context: Context) -> NoReturn:
@@ -210,9 +245,9 @@ def _was_cut_short(call: Call) -> bool:
 
 def _failed_on_its_last_reply(saved: Turn) -> bool:
     """Whether the model was at fault, as when it ignores a forced choice twice."""
-    if saved.status != "failed" or not saved.rounds:
+    if saved.status != "failed" or not saved.reply_rounds:
         return False
-    last = saved.rounds[-1]
+    last = saved.reply_rounds[-1]
     return last.stop is not None and not any(map(_was_cut_short, last.calls))
 
 

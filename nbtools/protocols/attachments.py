@@ -34,9 +34,10 @@ def held_in(turns: Sequence[Turn]) -> Iterator[Held]:
     for turn in turns:
         if turn is not turns[-1] and not turn.digest:
             continue
-        carriers = [*turn.rounds, None]
+        rounds = turn.reply_rounds
+        carriers = [*rounds, None]
         yield from _held_by(turn, carriers[0])
-        for round, carrier in zip(turn.rounds, carriers[1:], strict=True):
+        for round, carrier in zip(rounds, carriers[1:], strict=True):
             if round.kept and round.stop != "truncated":
                 for call in round.calls:
                     yield from _held_by(call, carrier)

@@ -30,6 +30,7 @@ from nbtools import keys
 from nbtools.protocols import attachments, jsontext, search_history
 from nbtools.protocols.attachments import Piece, Place
 from nbtools.protocols.base import Protocol, Quirks, Result, Use
+from nbtools.protocols.shortened import WHOLE, Shortened
 from nbtools.record import Attachment, Call, Definition, Image, Json, Round, Turn
 from nbtools.util.text import fingerprint
 
@@ -57,6 +58,8 @@ class Target:
     """They matter only where the protocol binds reasoning to them."""
     left_out: frozenset[Place] = frozenset()
     """The images and PDFs that go as words, besides those that the quirks rule out."""
+    shortened: Shortened = WHOLE
+    """What is left out so that the history fits the context."""
 
 
 class _Unanswered(NamedTuple):
@@ -108,10 +111,12 @@ class Transcript:
 
     def leads_to(self, turns: list[Turn]) -> bool:
         """Whether `turns` starts with the turns that are encoded here, so `follow` can go on."""
-        return turns[: len(self._turns)] == self._turns
+        start = self.target.shortened.start
+        return turns[start : start + len(self._turns)] == self._turns
 
     def follow(self, turns: list[Turn], until: Round | None = None) -> None:
         """Encode what is new in `turns`: up to the round `until`, or to their very end."""
+        turns = turns[self.target.shortened.start :]
         known = len(self._turns)
         if 0 < known <= len(turns):
             self._add_new_rounds(turns[known - 1], until)
@@ -130,7 +135,7 @@ class Transcript:
         paragraphs = [instruction]
         attached: list[Piece] = []
         if not self._question_written:
-            paragraphs.insert(0, self._turns[-1].prompt)
+            paragraphs.insert(0, self._prompt())
             attached = self._attached(self._turns[-1])
         words = [piece for piece in attached if isinstance(piece, str)]
         if len(words) == len(attached):
@@ -144,6 +149,13 @@ class Transcript:
         if tail != self._last_tail:
             self._last_tail = tail
         return self._last_tail
+
+    def _prompt(self) -> str:
+        shortened = self.target.shortened
+        prompt = shortened.prompt(self._turns[-1])
+        if shortened.preface and len(self._turns) == 1:
+            return f"{shortened.preface}\n\n{prompt}"
+        return prompt
 
     def _user_messages(self, results: list[Result], text: str, attached: list[Piece]) -> list[Json]:
         protocol, quirks = self.target.protocol, self.target.quirks
@@ -266,8 +278,11 @@ class Transcript:
         return fingerprint(id, str(len(self._ids)))[:9]
 
     def _result(self, id: str, call: Call) -> Result:
-        text = call.content or _NO_RESULT
+        shortened = self.target.shortened
+        text = shortened.content(call) or _NO_RESULT
         failed = call.status != "ok"
+        if call in shortened.stubs:
+            return Result(id, text, failed, [])
         sent = []
         for index, part in enumerate(call.attachments):
             if self._takes(part, (call, index)):
@@ -281,7 +296,7 @@ class Transcript:
 
     def _attached(self, turn: Turn) -> list[Piece]:
         pieces = []
-        for index, part in enumerate(turn.attachments):
+        for index, part in enumerate(self.target.shortened.attachments(turn)):
             pieces += attachments.pieces(part, self._takes(part, (turn, index)))
         return pieces
 

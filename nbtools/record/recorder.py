@@ -54,6 +54,7 @@ from nbtools.record.turn import (
     ReplyPart,
     Review,
     Round,
+    Shortening,
     Streaming,
     Turn,
     TurnStatus,
@@ -129,6 +130,30 @@ class Recorder:
         with self._lock:
             _write(self._open_round(), instruction=keys.hide(instruction))
 
+    def history_shortened(self, shortening: Shortening) -> None:
+        """The next attempt leaves this out of the history."""
+        with self._lock:
+            _write(self._open_round(), shortening=shortening)
+
+    def summary_ended(self, summary: Round, covered: Shortening | None) -> None:
+        """A request for a summary is over. It goes before the round that waits for it, if any."""
+        with self._lock:
+            self._require_running()
+            _write(summary, purpose="summary", shortening=covered)
+            rounds = list(self.turn.rounds)
+            if self.turn.compaction:
+                rounds.append(summary)
+            else:
+                _write(self._open_round(), started=self.turn.clock())
+                rounds.insert(-1, summary)
+            _write(self.turn, rounds=FrozenList(rounds))
+
+    def summary_replayed(self, saved: Round) -> None:
+        """A saved summary stands for the same turns again."""
+        now = self.turn.clock()
+        summary = dataclasses.replace(saved, replayed=True, started=now, first_token=None, ended=now)
+        self.summary_ended(summary, saved.shortening)
+
     def request_sent(
         self,
         exchange: Exchange,
@@ -196,6 +221,7 @@ class Recorder:
         with self._lock:
             self.round_addressed(saved.model, saved.host, saved.protocol, saved.origin)
             _write(self.round, instruction=saved.instruction, prefix=saved.prefix)
+            _write(self.round, shortening=saved.shortening)
             _write(self.round, unsent=saved.unsent, narrowed=saved.narrowed)
             _write(self.round, unforced=saved.unforced, schema_mode=saved.schema_mode)
             _write(self.round, blind=saved.blind, scripted=saved.scripted, replayed=True)

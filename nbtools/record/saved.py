@@ -30,13 +30,14 @@ VERSION = 2
 # Only what is named here is saved. A field that is at its default is left out.
 SAVED_FIELDS: dict[type, str] = {
     Turn: """id chat parent history_digest context_tokens imported parts setup rounds status error
-        duration offset withheld replay_failed""",
+        duration offset withheld replay_failed compaction""",
     Setup: "system tools answer_tool max_tokens temperature effort extra_body_digest",
     Definition: "name description parameters by_provider",
     Round: """purpose choice instruction shortening blind unsent parts stop usage native origin
         prefix model host protocol scripted replayed retries notes started first_token ended
         narrowed unforced schema_mode keyless""",
-    Shortening: "stubbed_calls summarized_turns",
+    Shortening: """summarized_turns digest dropped_turns stubbed_calls stubbed_questions cut_to
+        context_tokens is_guess""",
     Usage: "input output cached cache_write reasoning searches cost estimated",
     Call: """type name id written_name written problem real_names native by_provider status
         content cut images documents ref stale_name turns output summary traceback alone asked

@@ -236,10 +236,22 @@ class Reply:
 class Shortening:
     """What a request left out of the history so that it would fit the model's context."""
 
+    summarized_turns: int = 0
+    """How many of the oldest turns gave way to a summary. A summary round covers this many."""
+    digest: str = ""
+    """Stands for those turns, as in `Turn.history_digest`. A summary serves no others."""
+    dropped_turns: int = 0
+    """How many turns after those were left out with no summary."""
     stubbed_calls: int = 0
-    """How many of the oldest calls had their results sent as stubs."""
-    summarized_turns: tuple[str, ...] = ()
-    """The ids of the turns that gave way to a summary."""
+    """How many of the oldest long results in the remaining turns were sent as stubs."""
+    stubbed_questions: int = 0
+    """The same, for the questions that have long variables or files."""
+    cut_to: int | None = None
+    """The characters that were sent of each result that was new. At 0, they went as stubs."""
+    context_tokens: int | None = None
+    """The size of the context that it was made to fit."""
+    is_guess: bool = False
+    """No server stated that size, so it was judged from a refusal."""
 
 
 class Streaming(Protocol):
@@ -344,7 +356,19 @@ class Round:
     @property
     def kept(self) -> bool:
         """Whether later requests hold this round. A refusal would only provoke more of them."""
-        return self.stop is not None and self.stop != "refused"
+        return self.purpose == "reply" and self.stop is not None and self.stop != "refused"
+
+    @property
+    def answered_calls(self) -> list[Call]:
+        """The calls whose results the next request holds."""
+        if not self.kept or self.stop == "truncated":
+            return []
+        return self.own_calls
+
+    @property
+    def says_something(self) -> bool:
+        """Whether its reply came with text that is no refusal."""
+        return self.stop in ("end", "truncated") and bool(self.text.strip())
 
     @property
     def request(self) -> Json:
@@ -436,6 +460,8 @@ class Turn:
     """The size of the model's context, where it was known. Results were cut to suit it."""
     imported: bool = False
     """It took place in other software, so its times and its usage are unknown."""
+    compaction: bool = False
+    """The user asked for a summary of the turns before it, and it has only summary rounds."""
 
     @cached_property
     def live(self) -> LiveTurn:
@@ -464,6 +490,11 @@ class Turn:
     def attachments(self) -> list[Attachment]:
         """The files that came with the question, and the pictures that it mentions."""
         return [part for part in self.parts if isinstance(part, Attachment)]
+
+    @property
+    def reply_rounds(self) -> list[Round]:
+        """The rounds that lead to its answer, which summaries of earlier turns do not."""
+        return [round for round in self.rounds if round.purpose == "reply"]
 
     @property
     def calls(self) -> list[Call]:
@@ -496,7 +527,7 @@ class Turn:
 
         It is a blank one if the turn ended before its request could start.
         """
-        if not self.ended_early or self.withheld:
+        if not self.ended_early or self.withheld or self.compaction:
             return None
         if not self.rounds or self.rounds[-1].stop == "pause":
             return Round()
@@ -526,10 +557,11 @@ class Turn:
         if answer:
             return answer.written
         # A paused reply goes on in the next round, so the answer may span several.
-        start = max(len(self.rounds) - 1, 0)
-        while start and self.rounds[start - 1].stop == "pause":
+        rounds = self.rounds if self.compaction else self.reply_rounds
+        start = max(len(rounds) - 1, 0)
+        while start and rounds[start - 1].stop == "pause":
             start -= 1
-        return "".join([round.text for round in self.rounds[start:]])
+        return "".join([round.text for round in rounds[start:]])
 
     @cached_property
     def digest(self) -> str:

@@ -1,15 +1,14 @@
 """A provider that, like Ollama, cuts a request to fit its context and does not say so."""
 
-import re
 from dataclasses import replace
 
 from .connection import HttpRequest, HttpResponse
+from .context import text_tokens
 from .provider import Provider, _render_raw
 from .request import Request
 from .steps import Failure, Raw, Reply, Step
 from .wire import Json, dumps
 
-_TOKEN = re.compile(r"[A-Za-z]{1,6}|\S")
 _AROUND_A_MESSAGE = 4
 
 
@@ -58,7 +57,7 @@ class Ollama(Provider):
         messages = [each for each in request.body["messages"] if each["role"] != "system"]
         system = [each for each in request.body["messages"] if each["role"] == "system"]
         tools = dumps(request.body.get("tools"))
-        count = _tokens([*system, *messages]) + len(_TOKEN.findall(tools))
+        count = _tokens([*system, *messages]) + text_tokens(tools)
         kept = list(messages)
         while count > self.context and len(kept) > 1:
             count -= _tokens([kept.pop(0)])
@@ -66,7 +65,7 @@ class Ollama(Provider):
         if self._needs_question and not any(each["role"] == "user" for each in kept):
             return self._render_failure(Failure(500, "no user query found in messages"), request)
 
-        written = len(_TOKEN.findall(reply.text))
+        written = text_tokens(reply.text)
         counted = replace(reply, usage=reply.usage or (min(count, self.context), written, 0))
         response = super()._render_reply(counted, request)
         if isinstance(response.body, bytes):
@@ -81,7 +80,7 @@ def _tokens(messages: list[Json]) -> int:
     for message in messages:
         calls = [each["function"]["arguments"] for each in message.get("tool_calls", ())]
         text = " ".join([str(message["content"] or ""), *calls])
-        count += _AROUND_A_MESSAGE + len(_TOKEN.findall(text))
+        count += _AROUND_A_MESSAGE + text_tokens(text)
     return count
 
 

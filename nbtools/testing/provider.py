@@ -19,6 +19,7 @@ from typing import NoReturn, Self
 from . import chat, messages, responses, schemas, searching
 from .checks import Refusal, parse, required
 from .connection import Delivery, HttpRequest, HttpResponse
+from .context import Context
 from .ledger import Ledger
 from .request import Protocol, Request
 from .server import HttpServer
@@ -50,6 +51,8 @@ class Provider:
         strict: Refuse what the real APIs refuse.
         bind_thinking: Also refuse a thinking block if anything before it has changed.
         record: Keep every request in `requests`.
+        context: Refuse a request of more tokens than this, in the protocol's own words.
+        states_context: Whether such a refusal gives the sizes of the context and the request.
 
     Attributes:
         url: The base URL, ending in `/v1`.
@@ -65,7 +68,10 @@ class Provider:
         strict: bool = True,
         bind_thinking: bool = False,
         record: bool = True,
+        context: int | None = None,
+        states_context: bool = True,
     ) -> None:
+        self._context = Context(context, states_context) if context else None
         self.requests: list[Request] = []
         self.refusals: list[str] = []
         self._script = deque(steps)
@@ -137,6 +143,8 @@ class Provider:
                 required(request.body, "model", str)
                 _PROTOCOLS[request.protocol].check(request, self._ledger)
                 schemas.check(request)
+            if self._context:
+                self._context.check(request)
         finally:
             # This comes last so that a test on another thread never sees a half-made request.
             if self._record:
@@ -171,6 +179,8 @@ class Provider:
         protocol = _PROTOCOLS[request.protocol]
         if self._strict:
             searching.check_script(reply, request)
+        if self._context:
+            reply = self._context.counted(reply, request)
         whole = protocol.answer(reply, request, self._ledger)
         delivery = Delivery(delay=reply.delay, pace=reply.pace, cut=reply.cut, stall=reply.stall)
         if request.body.get("stream"):
