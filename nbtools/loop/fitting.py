@@ -25,6 +25,7 @@ from nbtools.models.model import Context, Model
 from nbtools.protocols import shortened
 from nbtools.protocols.shortened import Shortened
 from nbtools.record import Call, Reply, Round, Shortening, Turn, history_digest
+from nbtools.record.frozen import FrozenList
 
 # After a step, the history fills at most this share of the room that it has.
 _AFTER_A_STEP = 0.3
@@ -99,7 +100,7 @@ class Fitter:
 
     def _still_holds(self, index: int, shortening: Shortening) -> bool:
         """Whether the turns before `index` are those that were shortened, summary and all."""
-        if self._turns[index].history_digest != history_digest(self._turns[:index]):
+        if not _has_its_history(self._turns, index):
             return False
         has_summary = bool(shortened.summary_text(self._turns, shortening))
         return has_summary or not shortening.summarized_turns
@@ -137,8 +138,7 @@ class Fitter:
         return last.round.usage.input, added
 
     def _extends(self, round: Round) -> bool:
-        # With searches, a provider's count is the sum of several requests of its own.
-        if round.purpose == "summary" or round.usage.searches:
+        if not _has_a_true_count(round):
             return False
         before = round.shortening and replace(round.shortening, cut_to=None)
         return before == self._recorder.round.shortening
@@ -182,7 +182,7 @@ class Fitter:
         if least * self._scale <= limit:
             after = self._step(start, bare, room)
         elif was_refused:
-            # It seems that nothing can help, so no summary is paid for. The server has the last word.
+            # Nothing seems able to help, so no summary is paid for. But the estimate may be wrong.
             after = replace(self._for_this_context(bare), cut_to=0 if self._newest() else None)
         else:
             return False
@@ -298,6 +298,34 @@ def last_answered(turns: Sequence[Turn]) -> Answered | None:
             if round.kept or (turn.compaction and turn.ended_well):
                 return Answered(index, round)
     return None
+
+
+def fullness(turns: Sequence[Turn], context_tokens: int) -> str:
+    """How much of the context the turns take in the next request, in words."""
+    last = last_answered(turns)
+    if last is None:
+        return f"{context_tokens:,} tokens"
+    round = last.round
+    if _has_a_true_count(round) and _has_its_history(turns, last.index):
+        used = round.usage.input + sizes.of_round(round)
+    else:
+        upcoming = [*turns, Turn(FrozenList(), turns[-1].setup)]
+        shortening = round.shortening if _has_its_history(turns, last.index) else None
+        used = sizes.of_request(upcoming, shortened.apply(upcoming, shortening))
+    return f"≈{used:,.0f} of {context_tokens:,} tokens ({used / context_tokens:.0%})"
+
+
+def _has_a_true_count(round: Round) -> bool:
+    """Whether its input tokens are the server's count of one request that held the history."""
+    # After retries or searches, the count may be the sum of several requests.
+    if round.retries or round.usage.searches:
+        return False
+    return round.purpose == "reply" and round.usage.input > 0 and not round.usage.estimated
+
+
+def _has_its_history(turns: Sequence[Turn], index: int) -> bool:
+    """Whether a turn still follows the turns after which it was asked."""
+    return turns[index].history_digest == history_digest(turns[:index])
 
 
 def _last_seen_id(turns: Sequence[Turn], end: int) -> str | None:

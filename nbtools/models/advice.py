@@ -12,7 +12,10 @@ from nbtools.util import fixes
 
 _BY_KIND: dict[type[RequestError], str] = {
     QuotaError: "Add credit or raise the limit with the provider, or choose another model.",
-    ContextError: "Start afresh with %%ask --new (chat.reset() in Python), or use a larger model.",
+    ContextError: (
+        "Ask with fewer or smaller variables, files and tools, start afresh with %%ask --new "
+        "(chat.reset() in Python), or use a larger model."
+    ),
 }
 _OLLAMA_CONTEXT = (
     "Restart Ollama with a larger context, as with `OLLAMA_CONTEXT_LENGTH=32768 ollama serve`, "

@@ -58,7 +58,9 @@ def of_results(saved: Turn, turn: Turn, index: int) -> str:
     """The first difference in the results of round `index`, whose reply was the saved one."""
     # The results went out with the next request, if there was one.
     blind = saved.reply_rounds[min(index + 1, len(saved.reply_rounds) - 1)].blind
-    for old, new in zip(saved.reply_rounds[index].calls, turn.reply_rounds[index].calls, strict=True):
+    for old, new in zip(
+        saved.reply_rounds[index].calls, turn.reply_rounds[index].calls, strict=True
+    ):
         if (old.content, old.status == "ok") != (new.content, new.status == "ok"):
             return _changed(f"the result of {new.name}", old.content, new.content)
         # A model that refuses images was told only that there were some.

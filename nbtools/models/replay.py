@@ -192,7 +192,9 @@ class ReplayModel(Model):
             reason = f"the saved turn ended as {saved.status} before the reply to round {index + 1}"
             return self._depart(reason, context)
         # A turn may have been interrupted before its first round began.
-        context.recorder.round_replayed(saved.reply_rounds[index] if saved.reply_rounds else Round())
+        context.recorder.round_replayed(
+            saved.reply_rounds[index] if saved.reply_rounds else Round()
+        )
         _end_as(saved, context)
 
     def _replies_to_serve(self, saved: Turn) -> int:

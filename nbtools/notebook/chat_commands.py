@@ -5,6 +5,7 @@ from typing import Any
 
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
+from nbtools.loop import fitting
 from nbtools.loop.plan import Options
 from nbtools.loop.results import Results
 from nbtools.notebook import (
@@ -23,12 +24,13 @@ from nbtools.toolbox.variables import look_up
 from nbtools.tools.tool import Tool
 from nbtools.util.text import one_line
 from nbtools.util.words import split_names
+from nbtools.view import shortening
 from nbtools.view.tables import table
 
 _MOST_LISTED_TURNS = 20
 
 
-def chat(shell: Any, session: Session, options: Namespace) -> None:
+def chat(shell: Any, session: Session, options: Namespace, widget: bool) -> None:
     """Run %chat: apply its flags, then show the settings or the turn that was asked for."""
     _check_chat_options(options)
     limits = spending.read(options)
@@ -40,6 +42,9 @@ def chat(shell: Any, session: Session, options: Namespace) -> None:
             running_model = _start_model(session)
     for name, value in limits.items():
         setattr(session.chat, name, value)
+    if options.compact:
+        session.before_cell(widget)
+        notes += session.compact(widget)
     if options.show is not None:
         history_commands.show(shell, session, options.show)
     if options.code is not None:
@@ -131,7 +136,26 @@ def _state_rows(session: Session) -> list[list[str]]:
     usage = chat.usage
     rows.append(["Tools", tools or "none"])
     rows.append(["Usage", f"{usage.input:,} in ({usage.cached:,} cached) · {usage.output:,} out"])
+    rows += _context_rows(session)
     rows.append(["Turns", str(len(chat.turns))])
+    return rows
+
+
+def _context_rows(session: Session) -> list[list[str]]:
+    """How full the context is, where its size is known, and what the model no longer sees."""
+    chat = session.chat
+    rows = []
+    last = fitting.last_answered(chat.turns)
+    if chat.route.endpoint and not session.recording:
+        model = chat.route.model()
+        if last:
+            model.recall_context(last.round)
+        size = model.context_tokens
+        if size:
+            rows.append(["Context", fitting.fullness(chat.turns, size)])
+    left_out = shortening.left_out(last.round.shortening) if last else ""
+    if left_out:
+        rows.append(["Shortened", left_out])
     return rows
 
 

@@ -108,6 +108,7 @@ def chat_parser() -> Parser:
     parser.flag("--token-limit", nargs="+")
     parser.flag("--price", nargs="+")
     parser.flag("--reset", action="store_true")
+    parser.flag("--compact", action="store_true")
     parser.flag("--live", action="store_true")
     parser.flag("--no-replay", action="store_true")
     # With no path these are empty, which means the notebook that is running.

@@ -177,6 +177,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --token-limit N|none      the same in tokens, such as 200k
           --price IN,OUT|none       this model's dollars for a million tokens
           --reset                   forget the turns
+          --compact                 send the model's summary in the place of the turns so far
           --resume [PATH]           restore the turns from the saved notebook
           --replay [PATH] [--live]  answer from the saved notebook; --live asks where it cannot
           --no-replay               leave replay
@@ -190,7 +191,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             options = lines.chat_parser().read(lines.split(line))
             # No hook has seen this cell if it has only just loaded the extension again.
             self.session.before_cell(self.widget)
-            chat_commands.chat(self.shell, self.session, options)
+            chat_commands.chat(self.shell, self.session, options, self.widget)
 
     @no_var_expand
     @line_cell_magic

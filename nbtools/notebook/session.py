@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from nbtools import frontend
 from nbtools.chat import Chat
 from nbtools.errors import ConfigError
-from nbtools.loop.conversation import Preparation
-from nbtools.loop.plan import Options
+from nbtools.loop import compaction
+from nbtools.loop.conversation import Preparation, Question, Watcher
+from nbtools.loop.plan import Options, Plan
 from nbtools.models.model import Model
 from nbtools.notebook.history import runs
 from nbtools.notebook.history.changes import Outdated, Unresumed
@@ -102,6 +103,12 @@ class Session:
         return run_blocking(Preparation(model, frontend.Status()))
 
     def ask(self, cell: AskCell, widget: bool) -> Turn:
+        def question(plan: Plan, watcher: Watcher) -> Question:
+            return self.chat.question(plan, cell.question, watcher)
+
+        return self._run(cell, widget, question)
+
+    def _run(self, cell: AskCell, widget: bool, task: Callable[[Plan, Watcher], Question]) -> Turn:
         watcher = _Watcher(self, widget, cell.keep)
         plan = self.chat.plan(cell.options, self._model(cell), cell.tools, watcher.approve)
         if not self.recording:
@@ -111,7 +118,15 @@ class Session:
             self.spare.keep()
         history = self.tracker.begin_question()
         watcher.notes = self._notes_on(history)
-        return run_blocking(self.chat.question(plan, cell.question, watcher))
+        return run_blocking(task(plan, watcher))
+
+    def compact(self, widget: bool) -> list[str]:
+        """Sum up the turns above the running cell. Returns notes for the user."""
+        if compaction.is_needless(self.tracker.history):
+            return ["There are no new turns to sum up."]
+        cell = AskCell(compaction.QUESTION, Options(), model=None, tools=None, keep=False)
+        self._run(cell, widget, self.chat.compaction)
+        return []
 
     def add(self, turn: Turn) -> None:
         """Let the running cell hold a turn."""

@@ -8,7 +8,7 @@ rest keep every call and every result, some with other words. So the history sta
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nbtools.record import Attachment, Call, Round, Shortening, Turn, Variable
@@ -49,7 +49,8 @@ class Shortened:
         limit = self.cuts.get(call)
         if limit is None or len(call.content) <= limit:
             return call.content
-        return f"{clip(call.content, limit)}\n[This result was cut to fit the context.{_name(call)}]"
+        notice = f"[This result was cut to fit the context.{_name(call)}]"
+        return f"{clip(call.content, limit)}\n{notice}"
 
     def attachments(self, owner: Turn | Call) -> list[Attachment]:
         return [] if owner in self.stubs else owner.attachments
@@ -70,15 +71,23 @@ def apply(turns: Sequence[Turn], shortening: Shortening | None) -> Shortened:
             calls.append(owner)
         else:
             questions.append(owner)
-    stubs = {*calls[: shortening.stubbed_calls], *questions[: shortening.stubbed_questions]}
+    cut = with_cuts(_cuts(turns[start:], shortening))
+    stubs = cut.stubs.union(
+        calls[: shortening.stubbed_calls], questions[: shortening.stubbed_questions]
+    )
+    return Shortened(start, _preface(turns, start, shortening), stubs, cut.cuts)
 
+
+def with_cuts(limits: Iterable[tuple[Call, int]]) -> Shortened:
+    """The changes that cut each result to its limit, as in `Shortening.cut_to`."""
+    stubs = set()
     cuts = {}
-    for call, limit in _cuts(turns[start:], shortening):
+    for call, limit in limits:
         if limit:
             cuts[call] = limit
         elif can_shrink(call):
             stubs.add(call)
-    return Shortened(start, _preface(turns, start, shortening), frozenset(stubs), cuts)
+    return Shortened(stubs=frozenset(stubs), cuts=cuts)
 
 
 def shrinkable(turns: Sequence[Turn]) -> Iterator[Turn | Call]:

@@ -151,7 +151,9 @@ class Recorder:
     def summary_replayed(self, saved: Round) -> None:
         """A saved summary stands for the same turns again."""
         now = self.turn.clock()
-        summary = dataclasses.replace(saved, replayed=True, started=now, first_token=None, ended=now)
+        summary = dataclasses.replace(
+            saved, replayed=True, started=now, first_token=None, ended=now
+        )
         self.summary_ended(summary, saved.shortening)
 
     def request_sent(

@@ -7,6 +7,7 @@ import weakref
 
 from nbtools.record import Attachment, Call, Image, Round
 from nbtools.util.text import count, one_line
+from nbtools.view import shortening
 
 _THUMBNAIL_SIZE = (320, 160)
 
@@ -47,8 +48,9 @@ def received(call: Call, round: Round, following: Round | None) -> str:
     unsent: list[Attachment] = []
     earlier_calls = itertools.takewhile(lambda other: other is not call, round.calls)
     first = sum(len(other.attachments) for other in earlier_calls)
+    is_stub = call in shortening.as_carried(call, following).stubs
     for index, part in enumerate(call.attachments, first):
-        if _arrived(part, index, following):
+        if not is_stub and _arrived(part, index, following):
             sent.append(part)
         else:
             unsent.append(part)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from nbtools import keys
 from nbtools.record import Call, Turn
 from nbtools.util.text import one_line, printable
-from nbtools.view import details, displays, rows
+from nbtools.view import details, displays, rows, shortening
 from nbtools.view.details import WholePen
 from nbtools.view.pen import OPTIONAL_RULES, Pen, text
 
@@ -16,7 +16,7 @@ def whole(turn: Turn, number: int) -> dict[str, str]:
     """A turn's call with nothing left out, as a MIME bundle. `number` counts from 1."""
     call = turn.calls[number - 1]
     place = next(place for place, round in enumerate(turn.rounds) if call in round.calls)
-    following = turn.rounds[place + 1] if place + 1 < len(turn.rounds) else None
+    following = shortening.next_reply(turn.rounds, place + 1)
     pen = WholePen()
     where = f"call {number:,} of {len(turn.calls):,} · round {place + 1}"
     inner = _head(pen, call, where, _status(pen, call))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nbtools.record import UNFINISHED, Attachment, Call, Image, Json, Round
 from nbtools.running import post_mortem
 from nbtools.util.text import clip, count
-from nbtools.view import attachments, displays, highlight, markdown, sources, streaming
+from nbtools.view import attachments, displays, highlight, markdown, shortening, sources, streaming
 from nbtools.view.pen import Pen, attribute, text
 
 # A saved page holds the details of every row, so each is cut short. The widget asks for the
@@ -93,9 +93,12 @@ def how_to_debug(call: Call) -> Advice | None:
 def _model_side(pen: Pen, call: Call, files: str, following: Round | None) -> str:
     if call.status in UNFINISHED:
         return pen.label("The model has no result yet.") + _ran_alone(pen, call)
-    amount = count(len(call.content), "character") + files
+    content = shortening.as_carried(call, following).content(call)
+    amount = count(len(content), "character") + files
+    if content != call.content:
+        amount += f", cut from {len(call.content):,} to fit the context"
     label = "The model received" if attachments.reached_model(following) else "For the model"
-    received = pen.labelled_pre(f"{label} · {amount}", call.content)
+    received = pen.labelled_pre(f"{label} · {amount}", content)
     return received + _cut(pen, call) + _ran_alone(pen, call)
 
 

@@ -50,17 +50,17 @@ def earlier_turns(turn: Turn) -> list[Turn] | None:
     return earlier or None
 
 
-def previous_offer(turn: Turn, number: int, earlier: list[Turn] | None) -> Offer | None:
-    """What the request before round `number` offered, if there was one and it is known."""
-    if number > 1:
-        return offer(turn, turn.rounds[number - 2])
+def previous_offer(turn: Turn, previous: Round | None, earlier: list[Turn] | None) -> Offer | None:
+    """What the request before offered, if that is known. `previous` is its round in this turn."""
+    if previous:
+        return offer(turn, previous)
     if not earlier or not earlier[-1].rounds:
         return None
     return offer(earlier[-1], earlier[-1].rounds[-1])
 
 
 def history(number: int, earlier: list[Turn] | None) -> str:
-    """How much came before round `number`, in words."""
+    """How much came before the reply round `number`, in words."""
     amounts = []
     if earlier is None:
         amounts.append("earlier turns")
@@ -73,17 +73,10 @@ def history(number: int, earlier: list[Turn] | None) -> str:
     return "after " + " and ".join(amounts)
 
 
-def answered_calls(round: Round) -> list[Call]:
-    """The calls whose results the next request holds."""
-    if not round.kept or round.stop == "truncated":
-        return []
-    return round.own_calls
-
-
 def loose_ends(previous: Turn) -> tuple[list[Call], str]:
     """The results that a turn never sent, and the words with which the next question closes it."""
     broken = previous.broken_round
-    calls = answered_calls(previous.rounds[-1]) if previous.rounds else []
+    calls = previous.rounds[-1].answered_calls if previous.rounds else []
     if broken:
         return calls, last_word(previous, broken.text)
     if calls:

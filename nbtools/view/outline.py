@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from nbtools.record import Attachment, Call, Round, Turn
-from nbtools.view import displays, streaming
+from nbtools.view import displays, shortening, streaming
 
 Kind = Literal[
     "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer"
@@ -122,7 +122,7 @@ def own_items(scope: Scope) -> Iterator[Item]:
 def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
     call_number = 0
     for number, round in enumerate(rounds, 1):
-        following = rounds[number] if number < len(rounds) else None
+        following = shortening.next_reply(rounds, number)
         key = f"{scope.prefix}r{number}"
         yield Item(key, "round", scope, round, number)
         if streaming.has_reasoning(round):

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbtools import keys
+from nbtools.protocols import shortened
+from nbtools.protocols.shortened import Shortened
 from nbtools.record import Call, Definition, Image, Round, Turn, Variable
 from nbtools.util.text import count, one_line
-from nbtools.view import attachments, news, raw, rows, streaming
+from nbtools.view import attachments, news, raw, rows, shortening, streaming
 from nbtools.view.pen import Pen, text
 
 
@@ -52,6 +54,7 @@ class _Drawing:
         self._turn = turn
         self._number = number
         self._round = turn.rounds[number - 1]
+        self._previous = shortening.previous_reply(turn, self._round)
         self._in_progress = streaming.in_progress(self._round)
         self._calls_before = sum(len(round.calls) for round in turn.rounds[: number - 1])
         self._room = _SAVED
@@ -68,17 +71,21 @@ class _Drawing:
 
     def _request(self) -> str:
         turn, round = self._turn, self._round
+        if round.purpose == "summary":
+            return self._summary_request()
         earlier = news.earlier_turns(turn)
-        messages = self._offer(news.previous_offer(turn, self._number, earlier))
-        if self._number > 1:
-            messages.append(self._results())
+        messages = self._offer(news.previous_offer(turn, self._previous, earlier))
+        left_out = shortening.left_out(round.shortening)
+        messages.append(self._said("Shortened", left_out, "retry", _LIVE.message))
+        if self._previous:
+            messages.append(self._results(self._previous))
         else:
             if earlier:
-                messages += self._loose_ends(earlier[-1])
+                messages += self._loose_ends(earlier)
             messages += self._question()
         messages.append(self._said("nbtools", round.instruction, "sent", self._room.message))
 
-        facts = [self._fate(), news.history(self._number, earlier)]
+        facts = [self._fate(), news.history(turn.reply_rounds.index(round) + 1, earlier)]
         choice = news.choice(round)
         if choice != "auto" and turn.setup.tools:
             facts.append(f"choice: {choice}")
@@ -89,6 +96,16 @@ class _Drawing:
         if not any(messages):
             facts.append("nothing new")
         return self._pen.label(rows.dotted(*facts)) + "".join(messages)
+
+    def _summary_request(self) -> str:
+        round = self._round
+        facts = rows.dotted(self._fate(), shortening.covered(round), "no tools")
+        held = "As text, with long data by its two ends, after any summary so far."
+        messages = [
+            self._said("Earlier turns", held, "sent", self._room.message),
+            self._said("nbtools", round.instruction, "sent", self._room.message),
+        ]
+        return self._pen.label(facts) + "".join(messages)
 
     def _fate(self) -> str:
         """Only a request that a server began to answer is known to have been sent."""
@@ -170,16 +187,16 @@ class _Drawing:
             lines.append(rows.dotted(one_line(part.name, 40), fate or part.about))
         return lines
 
-    def _results(self) -> str:
-        previous = self._turn.rounds[self._number - 2]
-        calls = news.answered_calls(previous)
+    def _results(self, previous: Round) -> str:
+        calls = previous.answered_calls
         if not calls:
             return ""
         entries = []
         first = self._calls_before - len(previous.calls) + 1
         numbers = {call: number for number, call in enumerate(previous.calls, first)}
         for call in calls[: self._room.entries]:
-            entry = f"{numbers[call]}. {self._result(call)}"
+            carried = shortening.as_carried(call, self._round)
+            entry = f"{numbers[call]}. {self._result(call, carried)}"
             files = attachments.received(call, previous, self._round)
             # Until the reply begins, it is not known which files the server will take.
             if files and (self._round.stop or self._round.first_token is not None):
@@ -187,11 +204,14 @@ class _Drawing:
             entries.append(entry)
         return self._message("Results", _listed(entries, len(calls)), "sent")
 
-    def _loose_ends(self, previous: Turn) -> list[str]:
-        calls, closing = news.loose_ends(previous)
+    def _loose_ends(self, earlier: list[Turn]) -> list[str]:
+        changes = shortened.apply([*earlier, self._turn], self._round.shortening)
+        if changes.start == len(earlier):
+            return []
+        calls, closing = news.loose_ends(earlier[-1])
         messages = []
         if calls:
-            entries = [self._result(call) for call in calls[: self._room.entries]]
+            entries = [self._result(call, changes) for call in calls[: self._room.entries]]
             listed = _listed(entries, len(calls))
             messages.append(self._message("Results", listed, "sent", "of the turn before"))
         if closing:
@@ -199,8 +219,8 @@ class _Drawing:
             messages.append(self._message("nbtools", words, "sent", "closing the turn before"))
         return messages
 
-    def _result(self, call: Call) -> str:
-        content = self._entry(call.content)
+    def _result(self, call: Call, changes: Shortened) -> str:
+        content = self._entry(changes.content(call))
         if call.status != "ok":
             content = self._pen("span", "bad", content)
         return f"{text(one_line(call.written_name or call.name, 64))} → {content}"

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from nbtools.record import Call, Round, Turn
 from nbtools.util.text import count, one_line
-from nbtools.view import folds, heading, hints, streaming
+from nbtools.view import folds, heading, hints, shortening, streaming
 from nbtools.view.outline import FAILED, Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
@@ -101,12 +101,13 @@ def line(item: Item) -> Line:
 def _line_in_own_time(item: Item) -> Line:
     match item.kind:
         case "round":
-            return _round_line(item.round, item.number)
+            return _round_line(item.turn, item.round, item.number)
         case "reasoning":
             start = streaming.reasoning(item.round, _REASONING_START)
             return Line("Reasoning", note=one_line(start, 200))
         case "said":
-            return Line("Said", note=one_line(item.round.text, 200))
+            name = "Summary" if item.round.purpose == "summary" else "Said"
+            return Line(name, note=one_line(item.round.text, 200))
         case "fold":
             return _fold_line(item)
         case "chat":
@@ -138,10 +139,10 @@ def _chat_line(turn: Turn) -> Line:
     return Line("Chat", note=note, warning=header.alert)
 
 
-def _round_line(round: Round, number: int) -> Line:
+def _round_line(turn: Turn, round: Round, number: int) -> Line:
     worded = Line(
         f"Round {number}",
-        note=_round_note(round),
+        note=dotted(_round_note(round), shortening.of_round(turn, round)),
         warning=_retry_warning(round.retries),
         bars=_round_bars(round),
     )

@@ -65,7 +65,7 @@ def test_a_turn_with_every_kind_of_part_and_no_times():
     ]
     rounds = [
         Round("summary", parts=[Text("So far")], stop="end"),
-        Round(shortening=Shortening(3, ("id",)), parts=parts, stop="end"),
+        Round(shortening=Shortening(3, "digest", 1, 2, 1, 0, 8192, True), parts=parts, stop="end"),
     ]
     question = [Text("?"), Variable("v", "v: 1"), picture, report]
     turn = Turn(question, rounds=rounds, status="done", chat="c", imported=True)
