@@ -6,13 +6,13 @@ of the turn that needed it, whether it succeeds or not.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nbtools.errors import ContextError, ModelError, RequestError
 from nbtools.loop import sizes
 from nbtools.models.model import Context, Model
 from nbtools.protocols import shortened
-from nbtools.record import Setup, Shortening, Text, Turn, history_digest
+from nbtools.record import Round, Setup, Shortening, Text, Turn, history_digest
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveTurn
@@ -144,14 +144,17 @@ def _as_text(turn: Turn) -> str:
         elif part.type != "text":
             lines.append(f"Attached: {part.name}")
     for round in turn.rounds:
-        if not round.kept:
-            continue
-        if round.text.strip():
-            lines.append(f"You: {round.text}")
-        for call in round.calls:
-            lines.append(f"Call: {call.name} {clip(call.written, _QUOTED_CHARACTERS)}")
-            result = " ".join(filter(None, ["Result", call.ref, f"({call.status})"]))
-            lines.append(f"{result}: {clip(call.content, _QUOTED_CHARACTERS)}")
+        if round.kept:
+            lines += _round_lines(round)
     if not turn.ended_well:
         lines.append(f"The turn was {turn.status}.")
     return "\n".join(lines)
+
+
+def _round_lines(round: Round) -> Iterator[str]:
+    if round.text.strip():
+        yield f"You: {round.text}"
+    for call in round.calls:
+        yield f"Call: {call.name} {clip(call.written, _QUOTED_CHARACTERS)}"
+        result = " ".join(filter(None, ["Result", call.ref, f"({call.status})"]))
+        yield f"{result}: {clip(call.content, _QUOTED_CHARACTERS)}"

@@ -43,21 +43,24 @@ def chat(shell: Any, session: Session, options: Namespace, widget: bool) -> None
     for name, value in limits.items():
         setattr(session.chat, name, value)
     if options.compact:
-        session.before_cell(widget)
         notes += session.compact(widget)
-    if options.show is not None:
-        history_commands.show(shell, session, options.show)
-    if options.code is not None:
-        history_commands.insert_code(shell, session, options.code)
-    if options.curl is not None:
-        curl_command.show(shell, session, options.curl)
     if _asks_for_a_turn(options):
+        _show_turn(shell, session, options)
         return
 
     rows = _setting_rows(session, running_model) + spending.rows(session.chat, _is_bare(options))
     if _is_bare(options):
         rows += _state_rows(session) + _turn_rows(session.chat.turns)
     shell.display_pub.publish(table(rows, notes))
+
+
+def _show_turn(shell: Any, session: Session, options: Namespace) -> None:
+    if options.show is not None:
+        history_commands.show(shell, session, options.show)
+    if options.code is not None:
+        history_commands.insert_code(shell, session, options.code)
+    if options.curl is not None:
+        curl_command.show(shell, session, options.curl)
 
 
 def _check_chat_options(options: Namespace) -> None:

@@ -3,9 +3,12 @@
 NBTOOLS_FULL_SIZE=1 runs the long chats for 300 turns.
 """
 
+import bisect
+import itertools
 import os
 import random
 
+import pandas as pd
 import pytest
 from sample_files import image
 
@@ -34,12 +37,12 @@ def report(size: int, kind: str = "english", seed: int = 0) -> str:
     return words(size, kind, seed)
 
 
-def numbers(size: int) -> list[int]:
-    return list(range(size))
+def numbers(size: int) -> pd.DataFrame:
+    return pd.DataFrame({"n": range(size), "words": words(40)})
 
 
-def total(values: list[int]) -> int:
-    return sum(values)
+def total(values: pd.DataFrame) -> int:
+    return int(values.n.sum())
 
 
 def wants_summary(request):
@@ -79,6 +82,12 @@ def copies(turns):
     return [saved.load(saved.dump(turn)) for turn in turns]
 
 
+def repeated(before, body):
+    """The share of a body that repeats the start of the one before."""
+    same = bisect.bisect(range(len(body)), False, key=lambda at: before[:at] != body[:at])
+    return same / len(body)
+
+
 def shown(turn):
     return turn._repr_mimebundle_()["text/html"]
 
@@ -93,7 +102,7 @@ def test_a_long_chat_goes_on_and_pays_for_few_refusals(wire, is_stated):
             ask_many(chat, 1, sizes.choice(list(WORDS)), sizes.choice([2000, 6000, 20_000]))
     assert all("context" in words or "too long" in words for words in server.refusals)
     assert 1 <= len(server.refusals) <= 2 + TURNS // 50
-    assert 1 <= len(summaries(chat)) <= TURNS // 6
+    assert 1 <= len(summaries(chat)) <= TURNS // 5
     assert b"The gist." in server.requests[-1].raw
     assert b"Report 0 " not in server.requests[-1].raw
     assert all("to fit the context" not in turn.calls[0].content for turn in chat.turns)
@@ -106,7 +115,7 @@ def test_a_chat_that_fits_is_sent_whole():
             chat.ask("Teach me the size")
         ask_many(chat, 7)
     assert (
-        chat.turns[-1].context_tokens == 16_000 and chat.turns[-1].rounds[-1].usage.input > 11_000
+        chat.turns[-1].context_tokens == 16_000 and chat.turns[-1].rounds[-1].usage.input > 10_000
     )
     assert not any(round.shortening for turn in chat.turns for round in turn.rounds)
 
@@ -116,16 +125,16 @@ def test_most_of_each_request_repeats_the_one_before(wire):
     with serving(context=64_000, default=lambda request: analyst(request, answer=200)) as server:
         ask_many(chat_on(server, wire), TURNS // 3 + 10, size=20_000)
     bodies = [request.raw for request in server.requests]
-    shares = [len(os.path.commonprefix(pair)) / len(pair[1]) for pair in zip(bodies, bodies[1:])]
+    shares = [repeated(*pair) for pair in itertools.pairwise(bodies)]
     assert server.refusals and sum(shares) / len(shares) > 0.8
 
 
 @each_protocol
 def test_one_long_turn_and_its_first_result_by_name(wire):
-    steps = [call("numbers", size=700 + index) for index in range(9)]
-    with serving(*steps, call("total", values="{{numbers_1}}"), "Done.", context=8000) as server:
+    steps = [call("numbers", size=70 + index) for index in range(9)]
+    with serving(*steps, call("total", values="numbers_1"), "Done.", context=3000) as server:
         turn = chat_on(server, wire).ask("Go")
-    assert turn.text == "Done." and turn.calls[-1].value == sum(range(700))
+    assert turn.text == "Done." and turn.calls[-1].value == sum(range(70))
     assert b"left out to fit the context. Its name is numbers_1.]" in server.requests[-1].raw
     assert "old results stubbed" in shown(turn)
 

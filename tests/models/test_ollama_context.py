@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from nbtools import Chat, ContextError
+from nbtools.loop.fitting import Fitter
 from nbtools.models import connections
 from nbtools.testing import Ollama, Reply, call
 
@@ -41,18 +42,31 @@ def chat_on(server, **settings):
 
 
 @pytest.mark.parametrize("needs_question", [False, True], ids=["answers", "fails"])
-def test_a_lost_question_is_an_overflow(stream, needs_question):
-    steps = call("report", words=3500), "Made up."
+def test_a_reply_to_a_lost_question_is_withdrawn(stream, needs_question):
+    def answer(request):
+        return "Read." if "cut to fit" in request.results[0] else "Made up."
+
+    steps = call("report", words=3500), answer, answer
     with Ollama(*steps, model="qwen3", needs_question=needs_question) as server:
         chat = chat_on(server, stream=stream, max_result=100_000)
-        with pytest.raises(ContextError, match="OLLAMA_CONTEXT_LENGTH") as failure:
-            chat.ask("Sum up the report.")
-        assert server.dropped[-1] > 0
-        assert failure.value.context_tokens == 4096
-        assert "Made up" not in str(failure.value.turn._repr_mimebundle_())
+        turn = chat.ask("Sum up the report.")
+        assert max(server.dropped) > 0 and server.dropped[-1] == 0
+        assert turn.text == "Read." and turn.rounds[-1].shortening.context_tokens == 4096
+        assert "Made up" not in str(turn._repr_mimebundle_())
 
 
-def test_an_answer_is_given_exactly_when_nothing_was_dropped():
+def test_a_long_chat_loses_nothing_in_silence():
+    sizes = random.Random(0)
+    with Ollama(*["Fine."] * 200, model="qwen3", context=2048) as server:
+        chat = chat_on(server)
+        for index in range(60):
+            assert chat.ask(prose(sizes.choice([3, 20, 150, 400]), index)).text == "Fine."
+    assert chat.turns[-1].rounds[-1].shortening.summarized_turns and not any(server.dropped)
+
+
+def test_an_answer_is_given_exactly_when_nothing_was_dropped(monkeypatch):
+    # With no shortening, the context fills and the check alone stands between the user and a loss.
+    monkeypatch.setattr(Fitter, "_shorten", lambda *_, **__: False)
     seen = set()
     for seed in range(25):
         sizes = random.Random(seed)
@@ -85,7 +99,7 @@ def test_a_request_that_cannot_fit_is_not_sent_until_the_context_is_larger():
     with Ollama("Hi.", "Read.", model="qwen3") as server:
         chat = chat_on(server)
         chat.ask("Hi")
-        with pytest.raises(ContextError):
+        with pytest.raises(ContextError, match="OLLAMA_CONTEXT_LENGTH"):
             chat.ask(prose(6000))
         assert len(server.requests) == 1
         server.context = 32768

@@ -2,7 +2,7 @@
 
 A generated chat is played against strict servers, which sign their reasoning and bind it to the
 request. Between turns the server, the protocol, the quirks, the tools and the system prompt may
-change, and earlier turns may be dropped.
+change, earlier turns may be dropped, and the history may be shortened.
 """
 
 import base64
@@ -16,11 +16,22 @@ from hypothesis import strategies as st
 from sample_files import image, pdf
 from strict_server import StrictServer
 
-from nbtools.protocols import PROTOCOLS
+from nbtools.protocols import PROTOCOLS, jsontext, shortened
 from nbtools.protocols.attachments import held_in
 from nbtools.protocols.base import Quirk
 from nbtools.protocols.history import Target, Transcript
-from nbtools.record import Call, Definition, Document, Image, Reasoning, Round, Setup, Text, Turn
+from nbtools.record import (
+    Call,
+    Definition,
+    Document,
+    Image,
+    Reasoning,
+    Round,
+    Setup,
+    Shortening,
+    Text,
+    Turn,
+)
 from nbtools.testing import Reply, call, search
 
 TOOLS = (Definition("echo", "", {"type": "object"}), Definition("web_search", "", {}, True))
@@ -43,7 +54,7 @@ calls = st.fixed_dictionaries(
         # None keeps the server's own id.
         "id": one_of(None, "", "same", "functions.echo:0", "abcdefghi"),
         "status": one_of("ok", "error", "skipped"),
-        "content": one_of("result", ""),
+        "content": one_of("result", "", "long " * 100),
         "images": one_of([], [IMAGE], [IMAGE, IMAGE]),
         "documents": one_of([], [], [PDF]),
     }
@@ -67,8 +78,16 @@ places = st.fixed_dictionaries(
         "tools": one_of(TOOLS, TOOLS, TOOLS[:1]),
     }
 )
+shortenings = st.builds(
+    Shortening,
+    dropped_turns=one_of(0, 0, 1, 9),
+    stubbed_calls=one_of(0, 1, 9),
+    stubbed_questions=one_of(0, 1, 9),
+    cut_to=one_of(None, 0, 250),
+)
 turns = st.fixed_dictionaries(
     {
+        "shortening": st.none() | shortenings,
         "place": one_of(0, 0, 0, 1),
         "attached": st.lists(one_of(IMAGE, PDF, NOTES), max_size=3),
         "leave_out": one_of(0, 0, 1, 3),
@@ -112,6 +131,11 @@ def broke_off(turn):
 
 def check_invariants(raw, target, chat):
     """What the strict server does not check by itself."""
+    chat = chat[target.shortened.start :]
+    if target.shortened.preface:
+        preface = jsontext.write(f"{target.shortened.preface}\n\n")[1:-1]
+        assert raw.count(preface) == 1
+        raw = raw.replace(preface, b"")
     history = list(entries(json.loads(raw)))
     kept = [round for turn in chat for round in turn.rounds if round.kept]
     made = [call for round in kept if round.stop != "truncated" for call in round.own_calls]
@@ -148,7 +172,11 @@ def check_attachments(raw, target, asked, made):
     """Each file is there once, as itself or in words."""
     sent = {IMAGE: 0, PDF: 0}
     in_words = {IMAGE: 0, PDF: 0, NOTES: 0}
+    stubbed = 0
     for owner in (*asked, *made):
+        if owner in target.shortened.stubs:
+            stubbed += sum(part is not NOTES for part in owner.attachments)
+            continue
         for index, part in enumerate(owner.attachments):
             quirk = "no_images" if part is IMAGE else "no_pdfs"
             if part is NOTES or quirk in target.quirks or (owner, index) in target.left_out:
@@ -159,7 +187,8 @@ def check_attachments(raw, target, asked, made):
     assert raw.count(b"[Page 1]\\nWords") == in_words[PDF]
     assert raw.count(b"[File a.txt]\\nNotes") == in_words[NOTES]
     assert (b"The user can see" in raw) == bool(in_words[IMAGE])
-    assert len(list(held_in(asked))) == sum(sent.values()) + in_words[IMAGE] + in_words[PDF]
+    unsent = in_words[IMAGE] + in_words[PDF] + stubbed
+    assert len(list(held_in(asked))) == sum(sent.values()) + unsent
 
 
 def scripted(script, target):
@@ -193,11 +222,10 @@ def with_results(parts, script):
 
 
 def play(script, server, transcript, chat):
-    """Send one request, check it, and add its round to the last turn."""
+    """Send the request of the last round, check it, and fill in its reply."""
     target = transcript.target
     # The recorder fills in a round where it stands. This list stands in for it.
     rounds = chat[-1].rounds
-    rounds.append(Round(instruction=script["instruction"]))
 
     before = list(transcript.parts)
     transcript.follow(chat, until=rounds[-1])
@@ -263,10 +291,13 @@ def test_any_chat_gives_requests_that_hold_the_invariants(places, scripts):
             place["tools"],
             left_out,
         )
-        if transcript is None or transcript.target != target or not transcript.leads_to(chat):
-            transcript = Transcript(target)
-
+        shortening = script["shortening"]
         for round_script in script["rounds"]:
+            instruction = round_script["instruction"]
+            chat[-1].rounds.append(Round(instruction=instruction, shortening=shortening))
+            target = replace(target, shortened=shortened.apply(chat, shortening))
+            if transcript is None or transcript.target != target or not transcript.leads_to(chat):
+                transcript = Transcript(target)
             play(round_script, servers[place["host"]], transcript, chat)
             if not goes_on(chat[-1].rounds[-1]):
                 break
