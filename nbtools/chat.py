@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.errors import ConfigError
-from nbtools.loop import nesting
+from nbtools.loop import compaction, fitting, nesting
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
@@ -330,6 +330,18 @@ class Chat:
 
         return chat_tool(name, description, lambda: self.plan(Options()), lambda: self.tools)
 
+    def compact(self) -> Turn | None:
+        """Have the model sum up the turns so far, and send that summary in their place from now on.
+
+            print(chat.compact().text)
+
+        The turns stay, and the one that is returned joins them. With nothing new to sum up, nothing
+        is asked and None is returned.
+        """
+        if compaction.is_needless(self.turns):
+            return None
+        return run_blocking(self.compaction(self.plan(Options())))
+
     def reset(self) -> None:
         """Forget the turns, and what refusals have taught. The settings and the tools stay."""
         self.turns = []
@@ -407,6 +419,9 @@ class Chat:
             user.outer.check_depth()
             model = model or user.outer.model(self.route.model)
         model = model or self.route.model()
+        last = fitting.last_answered(self.turns)
+        if last:
+            model.recall_context(last.round)
         plan = make_plan(model, self.settings, tools, options, user, self._conversation.counts)
         return dataclasses.replace(plan, budget=self._budget(user))
 
@@ -434,6 +449,11 @@ class Chat:
     ) -> Question:
         """The task of a turn that follows the chat's turns."""
         return Question(self._conversation, plan, text, watcher)
+
+    def compaction(self, plan: Plan, watcher: Watcher | None = None) -> Question:
+        """The task of a turn that sums up the chat's turns."""
+        kind = compaction.CompactionRun
+        return Question(self._conversation, plan, compaction.QUESTION, watcher, kind)
 
     def __repr__(self) -> str:
         name = self.model or "with no model"
