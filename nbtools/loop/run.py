@@ -5,6 +5,7 @@ loop decides nothing itself. `Policy` says what comes next, a `Model` gives
 replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
@@ -59,6 +60,7 @@ class TurnRun:
         self.turn = self._recorder.turn
         if plan.outer:
             plan.outer.take(self._recorder)
+            self._plan = dataclasses.replace(plan, model=plan.model.for_turn(question))
         self.post_mortems: PostMortems | None = None
         """Where to keep the frames of failed calls. The rows of a map keep none."""
 

@@ -93,6 +93,10 @@ class Model(ABC):
         """The model for a chat that is asked inside a call of `turn`. `own` gives that chat's."""
         return own()
 
+    def for_turn(self, question: str) -> "Model":
+        """What `inside` gave, for one turn. A replay follows one turn, and a map has many."""
+        return self
+
     def round_settled(self, context: Context) -> None:
         """Every call of the round has ended. Like `reply`, this may raise `EndedAsSaved`."""
         return None

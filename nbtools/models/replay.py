@@ -10,6 +10,8 @@ is taken from the record:
 - A turn that ended early ends at the same place, with the same status and partial answer. Nothing
   is raised, so Run All goes on.
 
+A chat inside a tool is served in the same way, from the turns that the saved call holds.
+
 Under `--live` the user would rather have an answer, so a turn ends early again only where a later
 saved turn needs it to, and only once. Running its cell again then asks the model.
 """
@@ -124,7 +126,12 @@ class ReplayModel(Model):
 
     @property
     def context_tokens(self) -> int | None:
-        if self._recording.live and not self._recording.has_question(self._question):
+        if self._question:
+            is_saved = self._recording.has_question(self._question)
+        else:
+            # An inner chat's question is not known yet, so the next saved turn stands for it.
+            is_saved = not self._recording.is_used_up
+        if self._recording.live and not is_saved:
             return self._real().context_tokens
         return self._recording.context_tokens(self._question, self._cell)
 
@@ -181,14 +188,15 @@ class ReplayModel(Model):
         return results
 
     def inside(self, call: Call, turn: Turn, own: Callable[[], Model]) -> Model:
-        from nbtools.models.inner_replay import InnerReplayModel
-
         if self._departed or self._saved is None:
             return own()
         saved_calls = dict(zip(turn.calls, self._saved.calls, strict=False))
         saved_turns = saved_calls[call].turns if call in saved_calls else ()
         recording = Recording(dict.fromkeys(saved_turns), self._recording.live)
-        return InnerReplayModel(self._inner.setdefault(call, recording), own)
+        return ReplayModel(self._inner.setdefault(call, recording), "", None, own)
+
+    def for_turn(self, question: str) -> Model:
+        return ReplayModel(self._recording, question, self._cell, self._real)
 
     def round_settled(self, context: Context) -> None:
         saved = self._saved

@@ -306,7 +306,7 @@ def test_the_outer_limit_stops_an_inner_map_and_then_the_turn(make, other):
     def label():
         inner.map([f"row {n}" for n in range(50)], concurrency=1)
 
-    outer = make(Reply(calls=[call("label")], usage=(100, 0, 0)), tools=[label], price=(1, 1))
+    outer = make(Reply(calls=[call("label")], usage=(90, 10, 0)), tools=[label], price=(1, 1))
     outer.token_limit = 30_000
     with pytest.raises(BudgetError):
         outer.ask("?")
@@ -315,6 +315,21 @@ def test_the_outer_limit_stops_an_inner_map_and_then_the_turn(make, other):
     assert outer.usage.cost == pytest.approx(0.0331)
     assert "token_limit" in outer.turns[0].calls[0].rerun().content
     assert len(other.requests) == 3
+
+
+def test_a_stopped_map_keeps_its_inner_turns_and_notices_a_changed_inner_chat(provider, other):
+    def run(system="A", limit=None):
+        outer = chat_on(provider, tools=[chat_on(other, system=system).as_tool("a", "A.")])
+        outer.token_limit = limit
+        return outer.map(["x", "y"], concurrency=1)
+
+    provider.add(*[uses("a", question="q")] * 4)
+    with pytest.raises(BudgetError):
+        run(limit=5000)
+    with pytest.raises(ConfigError, match="a chat that a tool asks"):
+        run(system="B")
+    assert [row.calls[0].turns[0].text for row in run()] == ["Found."] * 2
+    assert len(other.requests) == 2
 
 
 def test_mistakes_name_their_fix(other):
