@@ -100,7 +100,9 @@ def _inner_turns(call: Call) -> dict[str, str]:
     if inner.has_more(call):
         sections["Chats"] = rows.dotted(inner.all_in_words(call), inner.failures(call))
     for index, turn in inner.drawn(call):
-        sections[f"turns[{index}]"] = f"{one_line(turn.question, 300)}\n{plain.page(turn)}"
+        ending = turn.error or turn.text
+        lines = [turn.question, *plain.all_lines(turn), f"{turn.status}: {ending}"]
+        sections[f"turns[{index}]"] = "\n".join(lines)
     return sections
 
 

@@ -182,6 +182,16 @@ def _figures(pen: Pen, call: Call) -> str:
     return drawn
 
 
+def _about_inner_turns(pen: Pen, item: Item) -> str:
+    if item.kind == "chats":
+        where = f"turn.{item.scope.path}calls[{item.call_number - 1}].turns"
+        return pen.label(f"The first few are drawn here. See {where}")
+    header = heading.header(item.turn)
+    facts = pen.label(rows.dotted(header.model, *header.facts, *header.totals))
+    error = pen.labelled_pre("Error", item.turn.error, "bad")
+    return facts + pen.labelled_pre("Question", item.turn.prompt) + error
+
+
 def _body(pen: Pen, item: Item) -> str:
     """What a row shows when it is opened."""
     match item.kind:
@@ -193,14 +203,8 @@ def _body(pen: Pen, item: Item) -> str:
             return pen.body(pen.pre(streaming.reasoning(item.round, _LATEST_REASONING)))
         case "said":
             return pen.body(markdown.render(item.round.text))
-        case "chat":
-            header = heading.header(item.turn)
-            facts = pen.label(rows.dotted(header.model, *header.facts, *header.totals))
-            error = pen.labelled_pre("Error", item.turn.error, "bad")
-            return pen.body(facts + pen.labelled_pre("Question", item.turn.prompt) + error)
-        case "chats":
-            where = f"turn.{item.scope.path}calls[{item.call_number - 1}].turns"
-            return pen.body(pen.label(f"The first few are drawn here. See {where}"))
+        case "chat" | "chats":
+            return pen.body(_about_inner_turns(pen, item))
         case "answer" if item.turn.status == "running":
             return pen.body(pen.pre(rows.answer_so_far(item.turn)[_LATEST_REASONING]))
         case "answer":

@@ -86,7 +86,10 @@ def _all_items(scope: Scope) -> Iterator[Item]:
 
 def inner_scopes(item: Item) -> list[Scope]:
     """The turns that are drawn beneath a row."""
-    if item.kind != "call" or item.call is None or not item.call.turns:
+    if item.call is None or not item.call.turns:
+        return []
+    # The row that sums them up comes first, where there is one.
+    if item.kind != ("chats" if inner.has_more(item.call) else "call"):
         return []
     outer = item.scope
     scopes = []
@@ -96,7 +99,7 @@ def inner_scopes(item: Item) -> list[Scope]:
             turn,
             depth=outer.depth + 1,
             offset=outer.offset + (began or 0),
-            prefix=f"{item.key}i{index + 1}-",
+            prefix=f"{item.key.removesuffix('i')}i{index + 1}-",
             path=f"{outer.path}calls[{item.call_number - 1}].turns[{index}].",
         )
         scopes.append(scope)

@@ -22,11 +22,15 @@ _DEEPEST_INDENT = 6
 
 def page(turn: Turn, notes: Sequence[str] = ()) -> str:
     """A whole turn: its rows, then its totals and its answer."""
+    return keys.hide("\n".join([*all_lines(turn), ending(turn, notes)]))
+
+
+def all_lines(turn: Turn) -> list[str]:
+    """The lines of all the rows that are in sight."""
     drawn = []
     for item in folds.tree(turn):
         drawn += _fold_lines(item) if item.kind == "fold" else lines(item)
-    drawn.append(ending(turn, notes))
-    return keys.hide("\n".join(drawn))
+    return drawn
 
 
 def _fold_lines(fold: Item) -> list[str]:

@@ -76,7 +76,7 @@ def test_stop_reaches_the_rows_of_an_inner_map(notebook, provider):
     expect(live).to_contain_text("22 turns in all · 8 running", timeout=20_000)
     expect(live).to_contain_text("Let me see")
     photograph(notebook, "inner-map")
-    press(live.get_by_role("button", name="Stop", exact=True))
+    press(live.get_by_role("button", name="Stop"))
     notebook.wait()
     expect(notebook.page.locator(".nbt").last).to_contain_text("22 turns in all")
     expect(notebook.page.locator("progress")).to_have_count(0)
