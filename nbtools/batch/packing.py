@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nbtools.record import Setup, Turn, Usage
+from nbtools.record.services import Origin
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes, tuple, list, dict})
 # Anything this long is probably shared between the rows, as the head of a request is.
@@ -90,6 +91,12 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.kept: list[object] = []
         self._users = {id(value) for value in _users_objects(turn) if value is not None}
+
+    def reducer_override(self, value: Any) -> Any:
+        # An ordinary copy of a call has no way back to its chat, but this one must.
+        if type(value) is Origin:
+            return Origin, (value.owner, value.turn)
+        return NotImplemented
 
     def persistent_id(self, value: Any) -> int | None:
         kind = type(value)

@@ -343,7 +343,7 @@ class Recorder:
     def calls_handed_to(self, owner: object) -> None:
         """The turn has ended, and `owner` can run its calls again."""
         calls = self.turn.calls
-        if not calls or calls[0].live.origin:
+        if all(call.live.origin for call in calls):
             return
         # A call that held its own turn would make a cycle, and large results would be freed late.
         without_calls = copy.copy(self.turn)

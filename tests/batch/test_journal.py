@@ -39,7 +39,7 @@ class Model:
         others = [name for name in request.tools if name != "Word"]
         if others and not request.results:
             return [call(name, to=request.question) for name in others]
-        if request.question == "stop" and not self.has_quota:
+        if request.question.endswith("stop") and not self.has_quota:
             return Failure(429, "You exceeded your current quota", "insufficient_quota")
         return call("Word", text=request.question) if "Word" in request.tools else request.question
 
@@ -224,7 +224,7 @@ def test_the_middle_of_a_frame_counts(model, library, column):
     with pytest.raises(ConfigError, match="the variable df"):
         model.map(variables=frame(True))
     model.map(variables=frame(False))
-    assert model.asked == ["stop", "z"]
+    assert [question.split()[-1] for question in model.asked] == ["stop", "z"]
 
 
 @pytest.mark.parametrize(("resume", "asked"), [(True, ["stop", "z"]), (False, PROMPTS)])
@@ -393,6 +393,7 @@ def test_a_packed_row_is_the_same_turn(model, monkeypatch):
     last = turns[-1]
     assert turns.to_frame().text.tolist() == PROMPTS
     assert last.calls[0].value is stock and last.calls[0].rerun().value is stock
+    assert turns[0].calls[0].rerun().value is stock
     assert last.rounds[0].request["model"] == "m" and "look" in last.rounds[0].reply
     assert saved.load(saved.dump(last)).digest == last.digest
     assert pickle.loads(pickle.dumps(turns))[-1].value == Word("z")

@@ -12,6 +12,7 @@ import compileall
 import os
 import sys
 import sysconfig
+import tempfile
 import time
 import traceback
 from pathlib import Path
@@ -65,6 +66,8 @@ def main():
         parser.error("--repeats must be 1 or more")
 
     os.environ.update(ENVIRONMENT)
+    journals = tempfile.TemporaryDirectory()
+    os.environ["NBTOOLS_JOURNALS"] = journals.name
     compile_bytecode()
     report, failed = Report(), []
     for name in options.names or workloads:

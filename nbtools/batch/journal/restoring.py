@@ -8,6 +8,7 @@ from nbtools.batch.batch import Batch, not_yet_asked
 from nbtools.batch.journal import entries
 from nbtools.loop.plan import Plan
 from nbtools.record import Turn
+from nbtools.record.services import Origin
 from nbtools.running import validation
 from nbtools.tools.names import Names
 from nbtools.util.text import count
@@ -62,8 +63,11 @@ def forget(batch: Batch) -> None:
 
 
 def _revived(turn: Turn, plan: Plan) -> Turn:
-    """Give a loaded turn the variables, and an instance of the schema as its value."""
+    """Give a loaded turn its chat, the variables, and an instance of the schema as its value."""
     turn.live.objects.update(plan.objects)
+    origin = Origin(plan.user.owner, turn)
+    for call in turn.calls:
+        call.live.origin = origin
     answer = turn.answer
     if answer and plan.setup.answer_tool:
         try:
