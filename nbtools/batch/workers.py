@@ -97,7 +97,7 @@ class Workers(Task[None]):
         for worker in workers:
             worker.result()
         caller.token.check()
-        self._batch.stopped = False
+        self._batch.stopped = self._fatal is not None
 
     def tick(self) -> None:
         notice = self._throttle.outage.notice
@@ -196,8 +196,13 @@ class Workers(Task[None]):
         return self._strikes >= min(_STRIKES, len(self._batch))
 
     def _give_up(self, error: BaseException, caller: Caller) -> None:
-        if not caller.token.cancelled:
-            self._fatal = error
+        if caller.token.cancelled:
+            return
+        self._fatal = error
+        if isinstance(error, BudgetError):
+            # The other rows' calls are paid for, so they finish. Their next request is refused.
+            self._waiting.clear()
+        else:
             caller.token.cancel("failure")
 
 

@@ -2,10 +2,11 @@
 
 import json
 import threading
+import time
 
 import pytest
 
-from nbtools import BudgetError, Chat, ConfigError, RequestError
+from nbtools import BudgetError, Chat, ConfigError, RequestError, tool
 from nbtools.record import saved
 from nbtools.testing import Failure, Raw, Reply, call, search
 
@@ -45,7 +46,7 @@ def test_a_turn_stops_at_the_limit_and_goes_on_once_it_is_raised(
     assert chat.spent.cost == pytest.approx(0.3)
 
 
-def test_nothing_is_given_back(make, provider):
+def test_nothing_is_given_back(make, provider, cache):
     chat = make(*[ANSWER] * 10, price=PRICE, cost_limit=1)
     chat.map(list("abcdefg"))
     chat.ask("One")
@@ -174,6 +175,32 @@ def test_a_map_passes_its_limit_by_one_request_at_most(make, provider, cache, li
     chat.cost_limit = chat.token_limit = None
     assert [turn.text for turn in chat.map(prompts, concurrency=32)] == ["Done."] * 60
     assert len(provider.requests) == 60
+
+
+def test_a_limit_lets_the_calls_that_are_running_finish(make, provider, cache):
+    sent = []
+
+    @tool(parallel=True)
+    def mail(to: str) -> str:
+        if to == "slow":
+            # It goes on until the other row has been refused.
+            deadline = time.monotonic() + 20
+            while not any(turn.status == "failed" for turn in chat.last_map):
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+            time.sleep(0.1)
+        sent.append(to)
+        return "sent"
+
+    steps = [Reply(calls=[call("mail", to=to)], usage=DIME) for to in ("slow", "quick")]
+    chat = make(*steps, ANSWER, ANSWER, tools=[mail], token_limit=2200)
+    with pytest.raises(BudgetError):
+        chat.map(["a", "b"])
+    assert [turn.calls[0].status for turn in chat.last_map] == ["ok", "ok"]
+
+    chat.token_limit = None
+    assert [turn.text for turn in chat.map(["a", "b"])] == ["Done."] * 2
+    assert (sent, len(provider.requests)) == (["quick", "slow"], 4)
 
 
 def test_far_from_its_limit_a_map_keeps_its_workers_busy(make, cache):
