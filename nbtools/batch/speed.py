@@ -21,6 +21,10 @@ class Speed:
         if now - self._marks[-1][0] >= 1:
             self._marks.append((now, self._rows))
 
+    def restart(self) -> None:
+        self._marks.clear()
+        self._marks.append((monotonic(), self._rows))
+
     @property
     def rate(self) -> float:
         """Rows a second. It is 0 until one has ended."""

@@ -57,6 +57,11 @@ class Tally:
                 if call.alone and call.alone.is_inferred:
                     self._held_up.setdefault(call.name, call.alone.reason)
 
+    def pause(self) -> None:
+        """Time spent waiting for the server says nothing of how long the rest will take."""
+        with self._lock:
+            self._speed.restart()
+
     def words(self, outlook: str = "") -> str:
         """The line so far, with `outlook` for the time to come.
 

@@ -101,6 +101,8 @@ class Workers(Task[None]):
 
     def tick(self) -> None:
         notice = self._throttle.outage.notice
+        if notice:
+            self._tally.pause()
         words = self._tally.words(self._outlook(paused=bool(notice)))
         self._show(self._tally.done, self._tally.total, words, False, notice)
 

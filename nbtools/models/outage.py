@@ -28,8 +28,9 @@ PATIENCE_SECONDS = 600.0
 # The last few rows may all be bad ones, so unless the server takes the blame they get less time.
 _FEW_ROWS = 3
 _PATIENCE_WITH_FEW_SECONDS = 30.0
-# After this long with failures and no success, rows are held even if they have retries left.
+# After this long or this many failures with no success, rows are held though they have retries left.
 _SUSPICIOUS_SECONDS = 10.0
+_SUSPICIOUS_FAILURES = 16
 _FIRST_PROBE_SECONDS = 1.0
 _LONGEST_PROBE_SECONDS = 15.0
 # A strike is a failure although another request has succeeded since the last one. A few put the
@@ -90,6 +91,7 @@ class Outage:
         self._up_at: float | None = None
         """When the newest request that succeeded was sent."""
         self._failures = 0
+        self._failures_at_last_success = 0
         self._bad_row_statuses: set[int | None] = set()
         """What the server has answered to rows that proved to be bad."""
         self._failing_since: float | None = None
@@ -123,6 +125,7 @@ class Outage:
         yield
         with self._changed:
             self._up_at = max(self._up_at or sent_at, sent_at)
+            self._failures_at_last_success = self._failures
             self._failing_since = None
             self._cause = None
             for trouble in list(self._held):
@@ -149,7 +152,8 @@ class Outage:
                 return False
             if self._cause is not None or not has_retries:
                 return True
-            return self.is_suspected
+            in_a_row = self._failures - self._failures_at_last_success
+            return self.is_suspected or in_a_row >= _SUSPICIOUS_FAILURES
 
     def hold(self, trouble: Trouble, token: CancelToken) -> bool:
         """Block until the row may go on. Returns whether its request should go again at once."""

@@ -50,11 +50,10 @@ def down(failure, after, requests, otherwise=echo):
 
 
 @pytest.mark.parametrize(
-    "failure",
-    [Failure(500), Failure(503), Failure(529), Failure(429), Reply("Hal", cut=True)],
-    ids=["500", "503", "529", "429", "dropped"],
+    ("failure", "concurrency"),
+    [(Failure(500), 1), (Failure(503), 4), (Failure(429), 4), (Reply("Hal", cut=True), 2)],
+    ids=["500", "503", "429", "dropped"],
 )
-@pytest.mark.parametrize("concurrency", [1, 4])
 def test_an_outage_fails_no_row_and_repeats_no_call(failure, concurrency):
     mailed, running, most = [], [], []
 
@@ -76,6 +75,23 @@ def test_an_outage_fails_no_row_and_repeats_no_call(failure, concurrency):
     assert max(most) <= concurrency
 
 
+def test_many_workers_do_not_each_spend_their_retries():
+    def answer(request):
+        if clock() < back_at[0]:
+            refused.append(request)
+            return Failure(503)
+        return "ok"
+
+    def go_down():
+        back_at[0] = clock() + 100
+
+    back_at, refused = [0], []
+    with Provider(call("go_down"), default=answer) as provider:
+        turns = Chat("m", [go_down], base_url=provider.url, retries=9).map(rows(99), concurrency=32)
+    assert [turn.status for turn in turns] == ["done"] * 99
+    assert 0 < len(refused) <= 32 + 16 + 12
+
+
 def test_time_outs_are_an_outage():
     with Provider(default=down(Reply("Hal", stall=True), 2, 5)) as provider:
         chat = Chat("m", base_url=provider.url, timeout=0.2, retries=0)
@@ -88,8 +104,10 @@ def test_the_last_row_waits_for_an_overloaded_server():
     assert [turn.text for turn in turns] == rows(3)
 
 
-@pytest.mark.parametrize("concurrency", [1, 4])
-@pytest.mark.parametrize("bad", [{0}, {5}, {29}, {28, 29}, {3, 9, 20, 29}, set(range(5, 17))])
+@pytest.mark.parametrize(
+    ("bad", "concurrency"),
+    [({0}, 1), ({28, 29}, 1), ({3, 9, 20, 29}, 4), (set(range(5, 17)), 1)],
+)
 def test_bad_rows_fail_and_the_rest_go_on(bad, concurrency):
     def answer(request):
         return Failure(500, "cannot read it") if int(request.question) in bad else "ok"

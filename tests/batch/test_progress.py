@@ -77,6 +77,11 @@ def test_the_rate_is_the_recent_one(monkeypatch):
         now[0] += seconds
         tally.add(row(None))
     assert "12.0 rows/min" in str(tally) and "$" not in str(tally)
+    now[0] += 300
+    tally.pause()
+    now[0] += 0.5
+    tally.add(row(None))
+    assert "2.0 rows/s" in str(tally)
 
 
 def test_a_log_gets_few_lines(capsys, monkeypatch):
