@@ -9,12 +9,17 @@ from nbtools import keys
 from nbtools.batch import frames
 from nbtools.batch.packing import Packer
 from nbtools.errors import ConfigError
-from nbtools.record import Json, Setup, Text, Turn, TurnStatus, Usage
+from nbtools.record import Json, Round, Setup, Text, Turn, TurnStatus, Usage
 from nbtools.record.frozen import FrozenList
+from nbtools.record.turn import QuestionPart
 from nbtools.util.imports import is_instance
 
 # Packing takes time, both to do and to undo. Up to this many rows, it would save little memory.
 MOST_UNPACKED_ROWS = 10_000
+
+# The rows that wait to be asked share these.
+_NO_SETUP = Setup()
+_NO_ROUNDS: FrozenList[Round] = FrozenList()
 
 
 class Batch(list[Turn]):
@@ -92,7 +97,8 @@ class Batch(list[Turn]):
 
 def unasked(prompt: object, status: TurnStatus, error: str) -> Turn:
     """A row for which no request was made."""
-    return Turn(FrozenList([Text(keys.hide(str(prompt)))]), status=status, error=error)
+    parts: FrozenList[QuestionPart] = FrozenList([Text(keys.hide(str(prompt)))])
+    return Turn(parts, _NO_SETUP, _NO_ROUNDS, status, error)
 
 
 def refused(prompt: object, error: ConfigError) -> Turn:
