@@ -294,8 +294,8 @@ def test_a_journal_may_be_cut_anywhere(model, tmp_path):
         assert all(map(json.loads, path.read_bytes().splitlines()))
 
 
-@pytest.mark.parametrize("room", range(3, 9))
-def test_a_full_disk_stops_the_map_and_loses_nothing(model, monkeypatch, room):
+@pytest.mark.parametrize("room", range(5, 10))
+def test_a_full_disk_stops_the_map_and_loses_nothing(model, monkeypatch, capsys, room):
     sent, written, write = [], [], os.write
 
     @tool(parallel=True)
@@ -315,8 +315,11 @@ def test_a_full_disk_stops_the_map_and_loses_nothing(model, monkeypatch, room):
         patch.setattr(os, "write", write_until_full)
         with pytest.raises(RecordError, match="No space left"):
             model.map([send])
+        with pytest.raises(RecordError, match="No space left"):
+            model.map([send])
     gc.collect()
     turns = model.map([send])
+    assert "damaged" not in capsys.readouterr().out
     assert ([turn.text for turn in turns], sent, len(model.asked)) == (PROMPTS, PROMPTS, 12)
 
 
@@ -359,6 +362,39 @@ def test_a_failed_row_goes_on_from_its_calls(make):
     chat = make(call("send"), Failure(400), "done", tools=[send])
     turns = chat.map(["a"], resume=chat.map(["a"]))
     assert (turns[0].text, sent) == ("done", [1])
+
+
+def test_resuming_a_batch_brings_in_no_rows_of_another_run(model, tmp_path):
+    earlier = model.map(prompts=["z"])
+    model.stop(chat={"system": "Old."})
+    model.has_quota = False
+    model.stop(prompts=PROMPTS, resume=earlier)
+    assert {turn.setup.system for turn in model.map()} == {""}
+
+    model.map(prompts=["mine"], save=tmp_path / "rows")
+    with pytest.raises(ConfigError, match="rows of another map"):
+        model.map(resume=earlier, save=tmp_path / "rows")
+
+
+def test_a_kernel_goes_on_where_a_process_died(model, tmp_path):
+    pytest.importorskip("ipykernel")
+    import kernels
+
+    source = """
+import os, nbtools
+def send(to: str):
+    with open("outbox", "a") as outbox:
+        print(to, file=outbox)
+    if to == "b":
+        os._exit(1)
+chat = nbtools.Chat("m", [send], base_url={url!r})
+turns = chat.map(["a", "b", "c"], concurrency=1)
+"""
+    source = source.format(url=model.provider.url)
+    assert subprocess.run([sys.executable, "-c", source], cwd=tmp_path).returncode == 1
+    with kernels.Kernel(tmp_path) as kernel:
+        kernel.ok(source + "assert turns[1].calls[0].status == 'interrupted'")
+    assert (tmp_path / "outbox").read_text().split() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("kind", [dict, pd.Series, lambda column: list(column.values())])

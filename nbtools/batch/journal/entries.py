@@ -123,6 +123,8 @@ class Reader:
         self.oldest = time.time()
         self.newest = 0.0
         """When the first and the last reply were written."""
+        self.finished: set[str] = set()
+        """The ids of the turns that ended well."""
         self.damaged = 0
         """How many lines could not be read."""
         self._asked = Turn(FrozenList([Text("")]))
@@ -145,6 +147,10 @@ class Reader:
             except _DAMAGE:
                 self.damaged += 1
 
+    def note_time(self, written: float) -> None:
+        self.oldest = min(self.oldest, written)
+        self.newest = max(self.newest, written)
+
     def _take(self, entry: Json) -> tuple[str, Turn] | None:
         if "basis" in entry:
             self.basis = dict(entry["basis"])
@@ -160,11 +166,13 @@ class Reader:
         if not entry["first"]:
             self._open[key] = _OpenRow(self._asked, entry["prompt"])
         self._open[key].rounds[entry["first"] :] = entry["rounds"]
-        self.oldest = min(self.oldest, entry["at"])
-        self.newest = max(self.newest, entry["at"])
+        self.note_time(entry["at"])
         if "end" not in entry:
             return None
-        return key, _turn(self._open.pop(key), entry["end"])
+        turn = _turn(self._open.pop(key), entry["end"])
+        if turn.ended_well:
+            self.finished.add(turn.id)
+        return key, turn
 
 
 def _refuse_a_later_version(line: bytes) -> None:

@@ -29,9 +29,9 @@ class _Unwritten:
     """A stopped map that its journal does not hold in full, because it could not be written."""
 
     batch: Batch
-    read: entries.Reader
-    size: int
-    """If the file is longer than this, another kernel has gone on with it."""
+    basis: Json
+    drifts: list[Json]
+    stopped_at: float
 
 
 # A journal has no Python objects, such as a call's value. While a stopped batch lives, it has.
@@ -78,7 +78,7 @@ class Journal:
         is_needed = self._batch.stopped and has_rows
         try:
             _unwritten.pop(file.path if file else self._path, None)
-            if is_needed:
+            if is_needed or self._save is not None:
                 self._leave_for_the_next_call()
         finally:
             if file:
@@ -130,13 +130,21 @@ class Journal:
         if earlier.schema != self._batch.schema:
             raise ConfigError("The turns to resume were made with another schema.")
         # A resumed map that was itself stopped has got further than the batch that it resumed.
-        self._read_file(self._file)
-        changed = basis.changes(self._read.basis, self._basis, self._read.drifts)
-        if changed:
-            restoring.forget(self._batch)
+        found = self._read_file(self._file)
+        if found and basis.changes(self._read.basis, self._basis, self._read.drifts):
+            self._drop_the_other_run(earlier)
         restoring.take_over(earlier, self._batch, self._keys)
         self._begin(rewrite=True)
         self._say(restoring.doubts(self._batch))
+
+    def _drop_the_other_run(self, earlier: Batch) -> None:
+        """The journal is of another call, and the user has chosen `earlier` over it."""
+        good = {turn.id for turn in earlier if turn.ended_well}
+        if self._save is not None and self._read.finished - good:
+            raise ConfigError(f"{self._save} holds the rows of another map. Save to another file.")
+        restoring.forget(self._batch)
+        if self._file:
+            self._file.clear()
 
     def _move_in_from_the_cache(self) -> None:
         """A map that was stopped, and now gets `save=` for the first time, keeps its rows."""
@@ -155,15 +163,17 @@ class Journal:
 
     def _restore_from(self, file: JournalFile | None) -> bool:
         """Returns whether there are rows that the file lacks."""
+        found = self._read_file(file)
         unwritten = _unwritten.get(file.path if file else self._path)
-        if unwritten and file and file.stat().st_size > unwritten.size:
+        # Another kernel may have started the journal afresh since, for a different call.
+        if unwritten and found and self._read.basis != unwritten.basis:
             unwritten = None
         if unwritten:
-            self._read = unwritten.read
             restoring.take_over(unwritten.batch, self._batch, self._keys)
+            self._read.basis = unwritten.basis
+            self._read.drifts += unwritten.drifts
+            self._read.note_time(unwritten.stopped_at)
             found = True
-        else:
-            found = self._read_file(file)
         if found:
             self._require_the_same_call()
             self._say(restoring.summary(self._batch, self._read))
@@ -181,7 +191,7 @@ class Journal:
     def _require_the_same_call(self) -> None:
         read = self._read
         changed = basis.changes(read.basis, self._basis, read.drifts)
-        earlier = f"An earlier run of this map left rows in {self._save or 'its journal'}"
+        earlier = "An earlier run of this map left rows in its journal"
         if basis.SCHEMA in changed and read.basis:
             raise ConfigError(f"{earlier}, made with another schema. resume=False asks again.")
         if self._resume:
@@ -226,12 +236,8 @@ class Journal:
         if drift:
             self._append({"drift": drift})
         if file is None or file.failure:
-            self._read.basis = self._basis
-            self._read.drifts.append(drift)
-            self._read.newest = time.time()
-            _unwritten[path] = _Unwritten(
-                self._batch, self._read, file.stat().st_size if file else 0
-            )
+            drifts = [*self._read.drifts, drift]
+            _unwritten[path] = _Unwritten(self._batch, self._basis, drifts, time.time())
 
     def _write_error(self, file: JournalFile) -> RecordError:
         reason = file.failure and file.failure.strerror

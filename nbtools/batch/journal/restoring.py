@@ -50,10 +50,15 @@ def take_over(earlier: Batch, batch: Batch, keys: Sequence[str]) -> None:
     turns = {key: turn for key, (_, turn) in zip(earlier_keys, rows, strict=True)}
     for index, key in enumerate(keys):
         turn = turns.get(key)
-        if turn is None or not has_a_reply(turn):
-            continue
-        if turn.ended_well or not has_a_reply(batch[index]):
+        if turn is not None and has_a_reply(turn) and _progress(turn) >= _progress(batch[index]):
             batch.put(index, turn)
+
+
+def _progress(turn: Turn) -> tuple[bool, int, int]:
+    if turn.ended_well:
+        return True, 0, 0
+    begun = sum(1 for call in turn.calls if call.started is not None)
+    return False, begun, sum(1 for round in turn.rounds if round.stop)
 
 
 def forget(batch: Batch) -> None:
@@ -74,7 +79,9 @@ def _revived(turn: Turn, plan: Plan) -> Turn:
             bound = validation.bind(answer, plan.tools[-1], Names([turn], plan.counts))
         except validation.InvalidCallError as error:
             # The row is then taken on from before its answer.
-            return dataclasses.replace(turn, status="failed", error=str(error))
+            failed = dataclasses.replace(turn, status="failed", error=str(error))
+            failed.live.objects = turn.live.objects
+            return failed
         turn.live.value = answer.live.value = bound.args[0]
     return turn
 
