@@ -178,8 +178,10 @@ def _check_choice(body: Json) -> str | None:
 def answer(reply: Reply, request: Request, ledger: Ledger) -> Json:
     """The whole message, as it goes out when it is not streamed."""
     content = _content(reply, request, ledger)
-    if reply.stop == "pause" and content:
-        ledger.pauses.add(_mark(content[-1]))
+    # Blank text cannot be sent back, so the block before it ends a paused reply.
+    returnable = [block for block in content if block["type"] != "text" or block["text"].strip()]
+    if reply.stop == "pause" and returnable:
+        ledger.pauses.add(_mark(returnable[-1]))
     natural_stop = "tool_use" if reply.calls else "end_turn"
     usage = count_tokens(reply, request)
     results = [block["content"] for block in content if block["type"] == searching.RESULT]
