@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.errors import ConfigError
-from nbtools.loop import compaction, fitting
+from nbtools.loop import compaction, fitting, nesting
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
@@ -293,25 +293,42 @@ class Chat:
         choice: str = "auto",
         max_rounds: int | None = None,
         variables: Mapping[str, object] | None = None,
-        resume: Batch | bool = True,
+        resume: Batch | bool | None = None,
+        save: str | os.PathLike[str] | None = None,
+        rpm: float | None = None,
     ) -> Batch:
         """Run one independent turn for each prompt, without this chat's history.
 
             chat.map("Rate this review: " + df.review, schema=Rating).to_frame()
 
-        The same call after an Interrupt goes on where it stopped, unless `resume` is False.
-        `resume=turns` keeps the good rows of an earlier result and asks the rest again.
+        After an Interrupt or the kernel's death, the same call goes on where it stopped. If
+        anything has changed since, it raises: `resume=True` then keeps the old rows, and False
+        asks again. `resume=turns` keeps the good rows of an earlier result. `save` names a file
+        in which the rows stay. `rpm` is the most requests to send in a minute. An outage is waited
+        out for ten minutes.
         """
         from nbtools.batch.batch import Batch
+        from nbtools.batch.journal.journal import Journal
         from nbtools.batch.workers import Workers
 
         plan = self.plan(Options(choice, max_rounds, schema, variables))
-        batch = Batch(prompts, plan, self.route.endpoint)
-        batch.fill(resume, self.last_map)
-        workers = Workers(batch, plan, concurrency, frontend.ProgressBar())
-        self.last_map = batch
-        run_blocking(workers)
+        batch = Batch(prompts, plan.setup)
+        with Journal(batch, plan, self.route.endpoint, resume, save) as journal:
+            workers = Workers(batch, journal, plan, concurrency, frontend.ProgressBar(), rpm)
+            self.last_map = batch
+            run_blocking(workers)
         return batch
+
+    def as_tool(self, name: str, description: str) -> Tool:
+        """Make a tool through which another chat can put a question to this one.
+
+            lead = Chat("gpt-5.5", tools=[analyst.as_tool("analyst", "Queries the sales data.")])
+
+        Each call starts with no history, and adds nothing to `turns`. `call.turns` has its turn.
+        """
+        from nbtools.loop.delegation import chat_tool
+
+        return chat_tool(name, description, lambda: self.plan(Options()), lambda: self.tools)
 
     def compact(self) -> Turn | None:
         """Have the model sum up the turns so far, and send that summary in their place from now on.
@@ -398,16 +415,22 @@ class Chat:
         user = self._user(approve)
         if tools is None:
             tools = list(self.tools)
+        if user.outer:
+            user.outer.check_depth()
+            model = model or user.outer.model(self.route.model)
         model = model or self.route.model()
         last = fitting.last_answered(self.turns)
         if last:
             model.recall_context(last.round)
         plan = make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+        return dataclasses.replace(plan, budget=self._budget(user))
+
+    def _budget(self, user: User) -> Budget:
         budget = Budget(self.spending, self.cost_limit, self.token_limit)
-        return dataclasses.replace(plan, budget=budget)
+        return budget.within(user.outer.terms.budget) if user.outer else budget
 
     def _user(self, approve: Approve | None = None) -> User:
-        return User(
+        user = User(
             self.approve or approve or frontend.ask_approval,
             frontend.ask_key,
             frontend.Status(),
@@ -415,6 +438,8 @@ class Chat:
             frontend.user_namespace(),
             _Owner(self),
         )
+        outer = nesting.outer_call()
+        return outer.lend(user, self.approve) if outer else user
 
     def question(
         self,
@@ -468,7 +493,9 @@ def rerun_call(
         )
     chat = origin.owner.chat()
     limit = chat.max_result or describe.LIMIT
-    rerun = Rerun(call, origin, list(chat.tools), chat._user(), chat._conversation.counts, limit)
+    user = chat._user()
+    counts = chat._conversation.counts
+    rerun = Rerun(call, origin, list(chat.tools), user, counts, limit, chat._budget(user))
     rerun.prepare(changes, mentions or {})
     new = run_blocking(rerun)
     if frontend.shell():

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import json
 import math
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import ValidationError, from_json
@@ -17,7 +18,7 @@ from nbtools.record import migrations
 from nbtools.record.parts import Citation, Document, Image, Reasoning, Text, Variable
 from nbtools.record.recipe import Recipe
 from nbtools.record.setup import Definition, Json, Setup
-from nbtools.record.turn import LOST, UNFINISHED, Alone, Call, Round, Shortening, Turn
+from nbtools.record.turn import LOST, UNFINISHED, Alone, Call, Round, Shortening, Turn, Unsaved
 from nbtools.record.usage import Usage
 from nbtools.util.text import valid_unicode
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 
 MIME = "application/vnd.nbtools.turn+json"
 VERSION = 2
+
+# A call saves its first inner turns, as far as both of these allow, and a total for the rest.
+MOST_INNER_TURNS = 100
+INNER_CHARACTERS = 1_000_000
 
 # Only what is named here is saved. A field that is at its default is left out.
 SAVED_FIELDS: dict[type, str] = {
@@ -41,7 +46,8 @@ SAVED_FIELDS: dict[type, str] = {
     Usage: "input output cached cache_write reasoning searches cost estimated",
     Call: """type name id written_name written problem real_names native by_provider status
         content cut images documents ref stale_name turns output summary traceback alone asked
-        started ended recipe sources""",
+        started ended recipe sources unsaved""",
+    Unsaved: "turns failed usage",
     Recipe: """function builtin args kwargs as_written taken variables on_executor awaited streamed
         drained items_read has_value""",
     Alone: "cause reason",
@@ -68,27 +74,60 @@ def load(record: object) -> Turn:
                 "upgrade nbtools"
             )
         case {"version": int(version), "json": str(text)} if version >= 1:
-            turn = _validated(_upgraded(text, version))
-            _check(turn)
-            _revive(turn)
+            turn = from_fields(_upgraded(text, version))
             turn.live.saved_version = version
             return turn
     raise RecordError("the record is damaged: it needs a version and a json string")
 
 
-def _plain(value: Any) -> Any:
+def to_fields(record: object, without: Container[str] = ()) -> Any:
+    """A turn, or any part of one, as JSON in which keys have yet to be hidden."""
+    return _plain(record, without)
+
+
+def from_fields(fields: object) -> Turn:
+    """The turn that `to_fields` of this version gave."""
+    turn = _validated(fields)
+    _check(turn)
+    _revive(turn)
+    return turn
+
+
+def _plain(value: Any, without: Container[str] = ()) -> Any:
     """Records as dicts. Anything else, such as a schema, is JSON already."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    kind: type = type(value)
+    kind: type = Turn if isinstance(value, Turn) else type(value)
     if kind not in SAVED_FIELDS:
         return value
-    fields = {}
+    fields = _inner_turns(value) if kind is Call and value.turns else {}
     for name, default in _defaults(kind).items():
         item = getattr(value, name)
-        if item != default:
+        if item != default and name not in without and name not in fields:
             fields[name] = _plain(item)
     return fields
+
+
+def _inner_turns(call: Call) -> Json:
+    """The fields `turns` and `unsaved`, within the bounds."""
+    kept = []
+    room = INNER_CHARACTERS
+    for turn in call.turns[:MOST_INNER_TURNS]:
+        fields = _plain(turn)
+        room -= len(json.dumps(fields, ensure_ascii=False, default=str))
+        if room < 0:
+            break
+        kept.append(fields)
+    rest = call.turns[len(kept) :]
+    if not rest:
+        return {"turns": kept}
+    earlier = call.unsaved or Unsaved(0, 0, Usage())
+    unsaved = Unsaved(
+        earlier.turns + len(rest),
+        earlier.failed + sum(not turn.ended_well for turn in rest),
+        sum((turn.usage for turn in rest), earlier.usage),
+    )
+    return {"turns": kept, "unsaved": _plain(unsaved)}
 
 
 @functools.cache

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from nbtools.record import Call, Round, Turn
+from nbtools.record.turn import FAILED
 from nbtools.util.text import count, one_line
-from nbtools.view import folds, heading, hints, shortening, streaming
-from nbtools.view.outline import FAILED, Item
+from nbtools.view import folds, heading, hints, inner, shortening, streaming
+from nbtools.view.outline import Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
 """A colour, named as the style sheet names it."""
@@ -93,7 +94,7 @@ def line(item: Item) -> Line:
     worded = _line_in_own_time(item)
     if item.scope.offset:
         worded.bars = tuple(bar.later(item.scope.offset) for bar in worded.bars)
-    if item.call_number:
+    if item.kind == "call":
         worded.number = str(item.call_number)
     return worded
 
@@ -112,6 +113,11 @@ def _line_in_own_time(item: Item) -> Line:
             return _fold_line(item)
         case "chat":
             return _chat_line(item.turn)
+        case "chats":
+            assert item.call
+            return Line(
+                "Chats", note=inner.all_in_words(item.call), warning=inner.failures(item.call)
+            )
         case "answer":
             return Line("Answer", note=one_line(answer_so_far(item.turn), 200))
     assert item.call
