@@ -23,9 +23,8 @@ _ASSUMED_CONTEXT = 64_000
 # The share of the context that one request's turns may fill.
 _SHARE = 0.45
 _MOST_REFUSALS = 5
-# In a small context, a model that rambles would write until that is full.
-_SMALL_CONTEXT = 32_768
 _CHARACTERS_PER_WORD = 8
+_TOKENS_PER_WORD = 2
 _QUOTED_CHARACTERS = 600
 
 _INSTRUCTION = (
@@ -58,6 +57,7 @@ class Summarizer:
         self._turns = [*context.history, context.recorder.turn]
         self._seen = [turn for turn in context.history if turn.digest]
         self._room = (basis.context_tokens or _ASSUMED_CONTEXT) * _SHARE / scale
+        self._words = shortened.summary_characters(basis.context_tokens) // _CHARACTERS_PER_WORD
         self.covered = basis
         """What the summary so far stands for."""
 
@@ -104,8 +104,7 @@ class Summarizer:
         asked = Turn(FrozenList([Text("\n\n".join(texts))]), self._setup())
         # On the outer turn's clock, the round can take its place among that turn's own.
         recorder = Recorder(asked, LiveTurn(began=outer.turn.live.began))
-        words = shortened.summary_characters(covered.context_tokens) // _CHARACTERS_PER_WORD
-        recorder.round_started("auto", _INSTRUCTION.format(words=words))
+        recorder.round_started("auto", _INSTRUCTION.format(words=self._words))
         try:
             self._receive(recorder)
         except (RequestError, ModelError) as error:
@@ -127,10 +126,10 @@ class Summarizer:
 
     def _setup(self) -> Setup:
         setup = self._context.recorder.turn.setup
-        context_tokens = self.covered.context_tokens
-        max_tokens = None
-        if context_tokens and context_tokens <= _SMALL_CONTEXT:
-            max_tokens = context_tokens // 8
+        max_tokens = setup.max_tokens
+        if max_tokens:
+            # A cap that suits the user's short answers would cut the summary off.
+            max_tokens = max(max_tokens, self._words * _TOKENS_PER_WORD)
         effort = setup.effort if setup.effort == "none" else None
         return Setup(max_tokens=max_tokens, temperature=setup.temperature, effort=effort)
 

@@ -3,6 +3,7 @@
 NBTOOLS_FULL_SIZE=1 runs the long chats for 300 turns.
 """
 
+import _thread
 import bisect
 import itertools
 import os
@@ -297,3 +298,30 @@ def test_a_compaction_that_fails_changes_nothing():
         ask_many(chat, 1)
     assert server.requests[-1].raw.startswith(before[:-2])
     assert b"Compact" not in server.requests[-1].raw
+
+
+def test_an_interrupt_during_a_summary_leaves_a_chat_that_goes_on():
+    def interrupted(request):
+        _thread.interrupt_main()
+        return Reply("Half a gi", stall=True)
+
+    summary = interrupted
+    with serving(context=3000, default=lambda request: analyst(request, summary)) as server:
+        chat = chat_on(server)
+        with pytest.raises(KeyboardInterrupt):
+            ask_many(chat, 14, size=400)
+        assert chat.turns[-1].status == "interrupted"
+        chat.restore(copies(chat.turns))
+        summary = "The gist."
+        ask_many(chat, 2, size=400)
+    assert b"The gist." in server.requests[-1].raw and b"Half a" not in server.requests[-1].raw
+
+
+def test_a_summary_is_charged_to_the_budget():
+    with serving() as server:
+        chat = chat_on(server)
+        ask_many(chat, 2)
+        chat.token_limit = chat.usage.input + chat.usage.output + 100
+        assert chat.compact().usage.input > 100
+        with pytest.raises(nbtools.BudgetError):
+            chat.ask("More")
