@@ -17,8 +17,6 @@ def drawn(call: Call) -> list[tuple[int, Turn]]:
 
 def is_waiting(turn: Turn) -> bool:
     """Whether a call of the turn, or of any turn inside it, waits for approval."""
-    if turn.status != "running":
-        return False
     return any(call.status == "waiting" or any(map(is_waiting, call.turns)) for call in turn.calls)
 
 
