@@ -27,13 +27,12 @@ from nbtools.protocols.draft import Draft
 from nbtools.protocols.failures import BadCallError
 from nbtools.record import Reply, Usage
 from nbtools.record.exchange import Exchange, Response
+from nbtools.record.usage import NO_USAGE
 from nbtools.util import urls
 
 if TYPE_CHECKING:
     from nbtools.models.http_model import HttpModel
     from nbtools.models.transport import Post
-
-_NOTHING = Usage()
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,7 +171,7 @@ class Attempts:
         finally:
             self._record_response(exchange, post, secrets, good)
         # The round has been billed already, and the recorder adds this to what it has.
-        return replace(reply, usage=_NOTHING)
+        return replace(reply, usage=NO_USAGE)
 
     def _paid_for(self, send: Callable[[], Reply], post: Post, body: bytes, draft: Draft) -> Reply:
         """Send once the budget allows it, and pay for the attempt however it ends."""

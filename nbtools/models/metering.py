@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from nbtools.errors import RequestError
-from nbtools.protocols.draft import Draft
+from nbtools.protocols.draft import MALFORMED, Draft
 from nbtools.protocols.failures import BadCallError
 from nbtools.record import Usage
 
@@ -31,6 +31,16 @@ def of_failure(
     `error` is None if the attempt was stopped. `was_taken` says that the whole request went out,
     and was not refused.
     """
+    try:
+        return _of_partial_reply(body, draft, error, was_taken)
+    except MALFORMED:
+        # The server did reply, but with something that cannot even be counted.
+        return Usage(_sent(body), estimated=True)
+
+
+def _of_partial_reply(
+    body: bytes, draft: Draft, error: RequestError | None, was_taken: bool
+) -> Usage | None:
     usage = draft.usage()
     if isinstance(error, BadCallError):
         return _completed(usage, body, max(usage.output, _tokens(error.written)))

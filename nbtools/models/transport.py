@@ -23,7 +23,7 @@ from nbtools.models import connections
 from nbtools.models.connections import Connection, Pool
 from nbtools.models.model import KEPT_REPLY_BYTES
 from nbtools.protocols import failures
-from nbtools.protocols.draft import Draft
+from nbtools.protocols.draft import MALFORMED, Draft
 from nbtools.record import Reply
 from nbtools.stopping.token import CancelToken, Stopped
 from nbtools.stopping.watchdog import Watch
@@ -37,8 +37,6 @@ AFTER_STOP_SECONDS = 10.0
 # The same after its last event, when only the end of the body can.
 AFTER_END_SECONDS = 0.2
 
-# A decoder raises one of these when a reply is not shaped as its protocol says.
-_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 
@@ -218,7 +216,7 @@ class Post:
             yield
         except Error:
             raise
-        except _MALFORMED as error:
+        except MALFORMED as error:
             reason = one_line(str(error), 100)
             message = f"The reply cannot be read ({reason}). It starts: {one_line(self._text())}"
             raise RequestError(message, transient="EOF while parsing" in reason) from None

@@ -28,6 +28,9 @@ from nbtools.util.text import one_line, valid_unicode
 Section = Reasoning | Text | Slot | Search
 """A stretch of a reply as it came. Its text may be empty or broken, and its calls are unparsed."""
 
+MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+"""A draft raises one of these when a reply is not shaped as its protocol says."""
+
 # A count beyond this is no real number of tokens.
 _MAX_TOKEN_COUNT = 1e12
 

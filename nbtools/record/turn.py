@@ -36,7 +36,7 @@ from nbtools.record.parts import (
 from nbtools.record.recipe import Recipe
 from nbtools.record.services import Origin, Services
 from nbtools.record.setup import Json, Setup
-from nbtools.record.usage import Usage
+from nbtools.record.usage import NO_USAGE, Usage
 from nbtools.util.text import fingerprint
 
 CallStatus = Literal[
@@ -329,7 +329,7 @@ class Round:
     parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None
     """None until a whole reply has come."""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
     """That of every attempt that was billed, and not only of the one that gave the reply."""
     native: list[Json] | None = None
     """The blocks of the reply that only its `origin` understands."""

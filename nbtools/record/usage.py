@@ -58,6 +58,10 @@ class Usage(_Deferrable):
         return replace(self)._defer(quote)
 
     def __add__(self, other: Usage) -> Usage:
+        if other is NO_USAGE:
+            return self
+        if self is NO_USAGE:
+            return other
         is_deferred = self._source is not None or other._source is not None
         total = Usage(
             self.input + other.input,
@@ -88,6 +92,10 @@ class Usage(_Deferrable):
             if name == "cost":
                 _settle(self)
             return object.__getattribute__(self, name)
+
+
+NO_USAGE = Usage()
+"""Adding this one makes no new object, which keeps an ordinary round quick."""
 
 
 def _settle(usage: Usage) -> None:
