@@ -48,15 +48,16 @@ print({"nbtools.frontend", "nbtools.notebook", "IPython", "wcwidth"} & set(sys.m
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_cost_where_the_model_is_known():
+def test_the_cost_that_is_shown_is_the_recorded_one():
     def shown(**fields):
-        usual = {"model": "gpt-4o", "host": "api.openai.com", "usage": Usage(10**6, 0)}
+        usual = {"model": "gpt-4o", "host": "api.openai.com", "usage": Usage(10**6, 0, cost=7)}
         round = Round(**usual | fields)
         return Turn([Text("?")], rounds=[round], status="done")._repr_mimebundle_()["text/plain"]
 
-    assert "≈$2.50" in shown()
-    assert "≈$1.25" in shown(usage=Usage(10**6, 0, cached=10**6))
-    assert "$" not in shown(model="unheard-of") + shown(host="local") + shown(replayed=True)
+    assert "≈$7.00" in shown()
+    assert "≈$0.0125" in shown(usage=Usage(1, 1, cost=0.0125))
+    assert "$" not in shown(usage=Usage(1, 1)) + shown(usage=Usage(1, 1, cost=0))
+    assert "$" not in shown(replayed=True)
 
 
 def test_the_saved_page_does_not_repeat_the_history(make):
