@@ -127,6 +127,9 @@ class Fitter:
             return 0, 0
         added = sizes.of_round(last.round)
         turn = self._turns[last.index]
+        if last.round.narrowed:
+            # That request lacked some or all of the tools.
+            added += sizes.of_setup(turn.setup)
         if turn is not self._turn:
             between = self._turns[last.index + 1 : -1]
             added += sum(sizes.of_turn(each) for each in between if each.digest)
@@ -157,13 +160,18 @@ class Fitter:
         stated = error.context_tokens
         if stated and stated >= SMALLEST_CONTEXT:
             self._limit, self._is_guess = stated, False
-            real_size = max(error.request_tokens or size, stated)
         else:
-            real_size = error.request_tokens or size
-            guess = max(int(real_size * _OF_A_REFUSED), 1)
-            self._limit, self._is_guess = min(guess, self._limit or guess), True
-        self._scale *= real_size / size
+            self._limit, self._is_guess = self._guess(error.request_tokens or size), True
+        self._scale *= max(error.request_tokens or size, self._limit) / size
         return self._limit
+
+    def _guess(self, refused: float) -> int:
+        """The refused size may be estimated too low, but a request that the server took did fit."""
+        rounds = [round for turn in self._turns for round in turn.rounds]
+        own = [round for round in rounds if self._model.could_have_sent(round)]
+        taken = [round.usage.input for round in own if _has_a_true_count(round)]
+        guess = max(int(refused * _OF_A_REFUSED), 1, *taken)
+        return min(guess, self._limit or guess)
 
     # A step
 

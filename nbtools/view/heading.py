@@ -73,6 +73,8 @@ def _counts(rounds: list[Round], calls: list[Call]) -> list[str]:
     failed = failures(calls)
     if failed:
         counts.append(failed)
+    if any(round.purpose == "reply" and round.shortening for round in rounds):
+        counts.append("history shortened")
     return counts
 
 
