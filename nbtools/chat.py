@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.errors import ConfigError
+from nbtools.loop import compaction, fitting, nesting
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
@@ -318,6 +319,29 @@ class Chat:
             run_blocking(workers)
         return batch
 
+    def as_tool(self, name: str, description: str) -> Tool:
+        """Make a tool through which another chat can put a question to this one.
+
+            lead = Chat("gpt-5.5", tools=[analyst.as_tool("analyst", "Queries the sales data.")])
+
+        Each call starts with no history, and adds nothing to `turns`. `call.turns` has its turn.
+        """
+        from nbtools.loop.delegation import chat_tool
+
+        return chat_tool(name, description, lambda: self.plan(Options()), lambda: self.tools)
+
+    def compact(self) -> Turn | None:
+        """Have the model sum up the turns so far, and send that summary in their place from now on.
+
+            print(chat.compact().text)
+
+        The turns stay, and the one that is returned joins them. With nothing new to sum up, nothing
+        is asked and None is returned.
+        """
+        if compaction.is_needless(self.turns):
+            return None
+        return run_blocking(self.compaction(self.plan(Options())))
+
     def reset(self) -> None:
         """Forget the turns, and what refusals have taught. The settings and the tools stay."""
         self.turns = []
@@ -391,13 +415,22 @@ class Chat:
         user = self._user(approve)
         if tools is None:
             tools = list(self.tools)
+        if user.outer:
+            user.outer.check_depth()
+            model = model or user.outer.model(self.route.model)
         model = model or self.route.model()
+        last = fitting.last_answered(self.turns)
+        if last:
+            model.recall_context(last.round)
         plan = make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+        return dataclasses.replace(plan, budget=self._budget(user))
+
+    def _budget(self, user: User) -> Budget:
         budget = Budget(self.spending, self.cost_limit, self.token_limit)
-        return dataclasses.replace(plan, budget=budget)
+        return budget.within(user.outer.terms.budget) if user.outer else budget
 
     def _user(self, approve: Approve | None = None) -> User:
-        return User(
+        user = User(
             self.approve or approve or frontend.ask_approval,
             frontend.ask_key,
             frontend.Status(),
@@ -405,6 +438,8 @@ class Chat:
             frontend.user_namespace(),
             _Owner(self),
         )
+        outer = nesting.outer_call()
+        return outer.lend(user, self.approve) if outer else user
 
     def question(
         self,
@@ -414,6 +449,11 @@ class Chat:
     ) -> Question:
         """The task of a turn that follows the chat's turns."""
         return Question(self._conversation, plan, text, watcher)
+
+    def compaction(self, plan: Plan, watcher: Watcher | None = None) -> Question:
+        """The task of a turn that sums up the chat's turns."""
+        kind = compaction.CompactionRun
+        return Question(self._conversation, plan, compaction.QUESTION, watcher, kind)
 
     def __repr__(self) -> str:
         name = self.model or "with no model"
@@ -453,7 +493,9 @@ def rerun_call(
         )
     chat = origin.owner.chat()
     limit = chat.max_result or describe.LIMIT
-    rerun = Rerun(call, origin, list(chat.tools), chat._user(), chat._conversation.counts, limit)
+    user = chat._user()
+    counts = chat._conversation.counts
+    rerun = Rerun(call, origin, list(chat.tools), user, counts, limit, chat._budget(user))
     rerun.prepare(changes, mentions or {})
     new = run_blocking(rerun)
     if frontend.shell():

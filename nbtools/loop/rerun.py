@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 
 from nbtools.errors import ConfigError
 from nbtools.loop.changes import Changed
+from nbtools.loop.nesting import Terms
 from nbtools.loop.plan import User
+from nbtools.models.budget import Budget
 from nbtools.protocols.arguments import read_arguments
 from nbtools.record import Call, Reply, Turn, Variable
 from nbtools.record.frozen import FrozenList
@@ -37,6 +39,7 @@ class Rerun(Task[Call]):
         user: User,
         counts: ResultCounts,
         max_result: int,
+        budget: Budget,
     ) -> None:
         if call.by_provider:
             raise ConfigError(f"The provider ran {call.name} itself, so it cannot be run here.")
@@ -48,6 +51,7 @@ class Rerun(Task[Call]):
         self._user = user
         self._counts = counts
         self._max_result = max_result
+        self._budget = budget
         self._history = _up_to(origin.turn)
         self.renewed = _renewed(Names(self._history, counts, user.namespace))
         """The mentioned variables that were lost or rebound, as they are now."""
@@ -84,6 +88,7 @@ class Rerun(Task[Call]):
             self._user.detours,
             post_mortem.begin(turn, is_rerun=True),
             labels=False,
+            terms=Terms(self._budget, self._user.outer),
         )
         names = Names([*self._history, turn], self._counts, self._user.namespace)
         recorder.round_started("auto", "")

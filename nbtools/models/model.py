@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nbtools.models.budget import Budget
 from nbtools.models.throttle import Throttle
-from nbtools.record import Call, Reply, Setup, Turn
+from nbtools.record import Call, Reply, Round, Setup, Turn
 from nbtools.record.recorder import Recorder
 from nbtools.settings import Settings
 from nbtools.stopping.token import CancelToken
@@ -47,6 +47,14 @@ class Model(ABC):
         """The size of its context, where that is known before the first request."""
         return None
 
+    def could_have_sent(self, round: Round) -> bool:
+        """Whether an earlier round went to this model, so that its context is this one's."""
+        return False
+
+    def recall_context(self, round: Round) -> None:
+        """Take the size of the context from a restored round that was shortened to fit it."""
+        return None
+
     def check_offer(self, setup: Setup) -> None:
         """Raise ConfigError if it is known in advance that these tools cannot be offered."""
         return None
@@ -73,9 +81,21 @@ class Model(ABC):
         """Whether its replies still come from a saved turn."""
         return False
 
+    def replay_compaction(self, context: Context) -> bool:
+        """End a compaction as its saved turn ended, or return False if the model must be asked."""
+        return False
+
     def saved_results(self, context: Context) -> Mapping[Call, Call]:
         """The pending calls that must not run, each with the saved call whose result it gets."""
         return {}
+
+    def inside(self, call: Call, turn: Turn, own: Callable[[], "Model"]) -> "Model":
+        """The model for a chat that is asked inside a call of `turn`. `own` gives that chat's."""
+        return own()
+
+    def for_turn(self, question: str) -> "Model":
+        """What `inside` gave, for one turn. A replay follows one turn, and a map has many."""
+        return self
 
     def round_settled(self, context: Context) -> None:
         """Every call of the round has ended. Like `reply`, this may raise `EndedAsSaved`."""

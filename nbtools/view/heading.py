@@ -7,6 +7,7 @@ from nbtools.record import Call, Round, Turn, Usage
 from nbtools.record.turn import FAILED
 from nbtools.util import amounts
 from nbtools.util.text import count, one_line
+from nbtools.view import inner
 
 _TURN_ALERTS = {
     "limit": "stopped at max_rounds",
@@ -38,7 +39,7 @@ def header(turn: Turn) -> Header:
     return Header(
         model=one_line(named.model, 60) or "nbtools",
         facts=_source_facts(named.host, rounds) + _counts(rounds, calls),
-        alert=_alert(turn, calls),
+        alert=_alert(turn),
         totals=_token_totals(usage) + _cost_total(usage, rounds),
     )
 
@@ -75,17 +76,10 @@ def _counts(rounds: list[Round], calls: list[Call]) -> list[str]:
     return counts
 
 
-def _alert(turn: Turn, calls: list[Call]) -> str:
-    if any(map(_is_waiting, calls)):
+def _alert(turn: Turn) -> str:
+    if inner.is_waiting(turn):
         return "waiting for you"
     return _TURN_ALERTS.get(turn.status, "")
-
-
-def _is_waiting(call: Call) -> bool:
-    """Whether the call, or any call inside it, waits for approval."""
-    if call.status == "waiting":
-        return True
-    return any(_is_waiting(inner) for turn in call.turns for inner in turn.calls)
 
 
 def _token_totals(usage: Usage) -> list[str]:

@@ -12,20 +12,20 @@ other:
     a       what was attached         g21-40  the fold of calls 21 to 40
 
 The rows of the first turn inside call r2c1 have "r2c1i1-" before their keys. Such a turn has two
-more rows: "q" for its question, and "z" for its answer.
+more rows: "q" for its question, and "z" for its answer. If a call has too many turns to draw, the
+row "r2c1i" sums them up.
 """
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from nbtools.record import Attachment, Call, Round, Turn
-from nbtools.view import displays, streaming
+from nbtools.view import displays, inner, shortening, streaming
 
 Kind = Literal[
-    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer"
-]
-
-"""The statuses of a call that count as failures."""
+    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer",
+    "chats",
+]  # fmt: skip
 
 
 class Scope(NamedTuple):
@@ -80,8 +80,8 @@ def items(turn: Turn) -> Iterator[Item]:
 def _all_items(scope: Scope) -> Iterator[Item]:
     for item in own_items(scope):
         yield item
-        for inner in inner_scopes(item):
-            yield from _all_items(inner)
+        for inner_scope in inner_scopes(item):
+            yield from _all_items(inner_scope)
 
 
 def inner_scopes(item: Item) -> list[Scope]:
@@ -90,7 +90,7 @@ def inner_scopes(item: Item) -> list[Scope]:
         return []
     outer = item.scope
     scopes = []
-    for index, turn in enumerate(item.call.turns):
+    for index, turn in inner.drawn(item.call):
         began = item.call.started if turn.offset is None else turn.offset
         scope = Scope(
             turn,
@@ -121,7 +121,7 @@ def own_items(scope: Scope) -> Iterator[Item]:
 def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
     call_number = 0
     for number, round in enumerate(rounds, 1):
-        following = rounds[number] if number < len(rounds) else None
+        following = shortening.next_reply(rounds, number)
         key = f"{scope.prefix}r{number}"
         yield Item(key, "round", scope, round, number)
         if streaming.has_reasoning(round):
@@ -134,6 +134,8 @@ def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
             call_number += 1
             place = (scope, round, number, call, call_number)
             yield Item(f"{key}c{index}", "call", *place, following=following)
+            if inner.has_more(call):
+                yield Item(f"{key}c{index}i", "chats", *place)
             if displays.has_pictures(call) or call.live.dropped:
                 yield Item(f"{key}c{index}f", "figure", *place)
 

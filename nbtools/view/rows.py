@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from nbtools.record import Call, Round, Turn
 from nbtools.record.turn import FAILED
 from nbtools.util.text import count, one_line
-from nbtools.view import folds, heading, hints, streaming
+from nbtools.view import folds, heading, hints, inner, shortening, streaming
 from nbtools.view.outline import Item
 
 Tone = Literal["ok", "bad", "warn", "dim", "wait", "model", "asked"]
@@ -94,7 +94,7 @@ def line(item: Item) -> Line:
     worded = _line_in_own_time(item)
     if item.scope.offset:
         worded.bars = tuple(bar.later(item.scope.offset) for bar in worded.bars)
-    if item.call_number:
+    if item.kind == "call":
         worded.number = str(item.call_number)
     return worded
 
@@ -102,16 +102,22 @@ def line(item: Item) -> Line:
 def _line_in_own_time(item: Item) -> Line:
     match item.kind:
         case "round":
-            return _round_line(item.round, item.number)
+            return _round_line(item.turn, item.round, item.number)
         case "reasoning":
             start = streaming.reasoning(item.round, _REASONING_START)
             return Line("Reasoning", note=one_line(start, 200))
         case "said":
-            return Line("Said", note=one_line(item.round.text, 200))
+            name = "Summary" if item.round.purpose == "summary" else "Said"
+            return Line(name, note=one_line(item.round.text, 200))
         case "fold":
             return _fold_line(item)
         case "chat":
             return _chat_line(item.turn)
+        case "chats":
+            assert item.call
+            return Line(
+                "Chats", note=inner.all_in_words(item.call), warning=inner.failures(item.call)
+            )
         case "answer":
             return Line("Answer", note=one_line(answer_so_far(item.turn), 200))
     assert item.call
@@ -139,10 +145,10 @@ def _chat_line(turn: Turn) -> Line:
     return Line("Chat", note=note, warning=header.alert)
 
 
-def _round_line(round: Round, number: int) -> Line:
+def _round_line(turn: Turn, round: Round, number: int) -> Line:
     worded = Line(
         f"Round {number}",
-        note=_round_note(round),
+        note=dotted(_round_note(round), shortening.of_round(turn, round)),
         warning=_retry_warning(round.retries),
         bars=_round_bars(round),
     )
