@@ -56,7 +56,7 @@ def digest(value: object, opaque: Opaque = type_name) -> str:
 
 def attributes(value: object) -> dict[str, object]:
     """What an instance holds, in its dict or in slots."""
-    state = object.__getstate__(value)
+    state: Any = object.__getstate__(value)
     found: dict[str, object] = {}
     for part in state if isinstance(state, tuple) else [state]:
         found.update(part or {})
