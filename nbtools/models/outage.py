@@ -28,7 +28,7 @@ PATIENCE_SECONDS = 600.0
 # The last few rows may all be bad ones, so unless the server takes the blame they get less time.
 _FEW_ROWS = 3
 _PATIENCE_WITH_FEW_SECONDS = 30.0
-# After this long or this many failures with no success, rows are held though they have retries left.
+# After this long or this many failures with no success, even rows with retries left are held.
 _SUSPICIOUS_SECONDS = 10.0
 _SUSPICIOUS_FAILURES = 16
 _FIRST_PROBE_SECONDS = 1.0
