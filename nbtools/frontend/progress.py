@@ -26,6 +26,9 @@ class ProgressBar:
 
     def __call__(self, done: int, total: int, words: str, last: bool, notice: str = "") -> None:
         """`notice` is a sentence or two about why nothing is moving."""
+        if current_sink.get() is not None:
+            # Inside a tool, the bar would be taken for the tool's output. The timeline counts rows.
+            return
         first = self._drawn_at is None
         now = monotonic()
         if not last and self._drawn_at is not None and now - self._drawn_at < _REDRAW_SECONDS:
@@ -35,8 +38,7 @@ class ProgressBar:
         self._notice = notice
         if kernel():
             self._display(done, total, words, first)
-        elif not sys.stderr or current_sink.get() is not None:
-            # Inside a tool, the lines would be taken for the tool's own output.
+        elif not sys.stderr:
             return
         elif sys.stderr.isatty():
             _redraw(words, notice if is_news else "", last)

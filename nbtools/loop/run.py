@@ -5,10 +5,13 @@ loop decides nothing itself. `Policy` says what comes next, a `Model` gives
 replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
 from nbtools.loop import half_done, suspects, text_answers
+from nbtools.loop.fitting import Fitter
+from nbtools.loop.nesting import Terms
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy
 from nbtools.models.model import Context, EndedAsSaved
@@ -29,6 +32,8 @@ from nbtools.util.text import one_line
 class TurnRun:
     """One turn, from its question to its end."""
 
+    is_compaction = False
+
     def __init__(self, plan: Plan, question: object, history: Sequence[Turn], chat: str) -> None:
         """Open the turn. Nothing is sent until `run`. `chat` is the id of its conversation."""
         if not isinstance(question, str):
@@ -45,6 +50,7 @@ class TurnRun:
             parent=seen[-1].id if seen else None,
             history_digest=history_digest(seen),
             context_tokens=plan.context_tokens,
+            compaction=self.is_compaction,
         )
         self._plan = plan
         self.history = list(history)
@@ -52,6 +58,9 @@ class TurnRun:
         live.conversation = self.history
         self._recorder = Recorder(asked, live, plan.listeners)
         self.turn = self._recorder.turn
+        if plan.outer:
+            plan.outer.take(self._recorder)
+            self._plan = dataclasses.replace(plan, model=plan.model.for_turn(question))
         self.post_mortems: PostMortems | None = None
         """Where to keep the frames of failed calls. The rows of a map keep none."""
 
@@ -115,10 +124,11 @@ class TurnRun:
         ending = half_done.catch_up(policy, recorder, runner)
         if ending:
             return ending
+        fitter = Fitter(plan.model, context)
         while True:
             caller.token.check()
             recorder.round_started(policy.choice, policy.instruction)
-            reply = text_answers.as_call(plan.model.reply(context), plan.setup, recorder.round)
+            reply = text_answers.as_call(fitter.reply(), plan.setup, recorder.round)
             reply = runner.identify(reply)
             recorder.reply_received(reply)
 
@@ -167,6 +177,7 @@ class TurnRun:
             plan.max_result,
             plan.user.detours,
             self.post_mortems,
+            terms=Terms(plan.budget, plan.outer, plan.model),
         )
         names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)
