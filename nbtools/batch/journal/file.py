@@ -36,7 +36,6 @@ class JournalFile:
         self.path = path
         self.failure: OSError | None = None
         """Once a write has failed nothing more is written, so that the file has no gaps."""
-        self._writing = threading.Lock()
         with _opening:
             if path in _open_here:
                 raise BusyError(here=True)
@@ -67,18 +66,18 @@ class JournalFile:
     def append(self, entry: Json) -> None:
         """Once this returns, the entry outlives the process, unless `failure` is set."""
         line = keys.hide(valid_unicode(_encode(entry))).encode() + b"\n"
-        with self._writing:
-            try:
-                while line and self._is_open and not self.failure:
-                    line = line[os.write(self._descriptor, line) :]
-            except OSError as error:
-                self.failure = error
+        # The system appends each line in one step. A lock here would make the workers queue.
+        try:
+            while line and self._is_open and not self.failure:
+                line = line[os.write(self._descriptor, line) :]
+        except OSError as error:
+            self.failure = error
 
     def clear(self) -> None:
         os.ftruncate(self._descriptor, 0)
 
     def close(self, delete: bool = False) -> None:
-        with self._writing, _opening:
+        with _opening:
             if not self._is_open:
                 return
             self._is_open = False
