@@ -110,7 +110,8 @@ class _Pickler(pickle.Pickler):
             if kind is str or kind is bytes:
                 if len(value) <= _LONGEST_COPIED:
                     return None
-            elif kind in _PLAIN or _is_of_the_record(kind):
+            # The record's classes themselves are pickled by name.
+            elif kind in _PLAIN or _is_of_the_record(value if kind is type else kind):
                 return None
         self.kept.append(value)
         return len(self.kept) - 1

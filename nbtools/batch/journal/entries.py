@@ -123,8 +123,8 @@ class Reader:
         self.oldest = time.time()
         self.newest = 0.0
         """When the first and the last reply were written."""
-        self.finished: set[str] = set()
-        """The ids of the turns that ended well."""
+        self.finished: set[str] | None = None
+        """If it is made a set, it gathers the ids of the turns that ended well."""
         self.damaged = 0
         """How many lines could not be read."""
         self._asked = Turn(FrozenList([Text("")]))
@@ -170,7 +170,7 @@ class Reader:
         if "end" not in entry:
             return None
         turn = _turn(self._open.pop(key), entry["end"])
-        if turn.ended_well:
+        if self.finished is not None and turn.ended_well:
             self.finished.add(turn.id)
         return key, turn
 

@@ -129,6 +129,7 @@ class Journal:
     def _restore_batch(self, earlier: Batch) -> None:
         if earlier.schema != self._batch.schema:
             raise ConfigError("The turns to resume were made with another schema.")
+        self._read.finished = set()
         # A resumed map that was itself stopped has got further than the batch that it resumed.
         found = self._read_file(self._file)
         if found and basis.changes(self._read.basis, self._basis, self._read.drifts):
@@ -140,7 +141,7 @@ class Journal:
     def _drop_the_other_run(self, earlier: Batch) -> None:
         """The journal is of another call, and the user has chosen `earlier` over it."""
         good = {turn.id for turn in earlier if turn.ended_well}
-        if self._save is not None and self._read.finished - good:
+        if self._save is not None and not good.issuperset(self._read.finished or ()):
             raise ConfigError(f"{self._save} holds the rows of another map. Save to another file.")
         restoring.forget(self._batch)
         if self._file:
