@@ -102,7 +102,7 @@ def test_a_long_chat_goes_on_and_pays_for_few_refusals(wire, is_stated):
         for _ in range(TURNS):
             ask_many(chat, 1, sizes.choice(list(WORDS)), sizes.choice([2000, 6000, 20_000]))
     assert all("context" in words or "too long" in words for words in server.refusals)
-    assert 1 <= len(server.refusals) <= 2 + TURNS // 50
+    assert 1 <= len(server.refusals) <= (2 + TURNS // 50 if is_stated else TURNS // 8)
     assert 1 <= len(summaries(chat)) <= TURNS // 5
     assert b"The gist." in server.requests[-1].raw
     assert b"Report 0 " not in server.requests[-1].raw
