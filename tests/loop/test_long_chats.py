@@ -124,7 +124,7 @@ def test_a_chat_that_fits_is_sent_whole():
 @each_protocol
 def test_most_of_each_request_repeats_the_one_before(wire):
     with serving(context=64_000, default=lambda request: analyst(request, answer=200)) as server:
-        ask_many(chat_on(server, wire), TURNS // 3 + 10, size=20_000)
+        ask_many(chat_on(server, wire), max(TURNS // 3, 25), size=20_000)
     bodies = [request.raw for request in server.requests]
     shares = [repeated(*pair) for pair in itertools.pairwise(bodies)]
     assert server.refusals and sum(shares) / len(shares) > 0.8
