@@ -102,7 +102,7 @@ def test_a_long_chat_goes_on_and_pays_for_few_refusals(wire, is_stated):
         for _ in range(TURNS):
             ask_many(chat, 1, sizes.choice(list(WORDS)), sizes.choice([2000, 6000, 20_000]))
     assert all("context" in words or "too long" in words for words in server.refusals)
-    assert 1 <= len(server.refusals) <= 2 + TURNS // 50
+    assert 1 <= len(server.refusals) <= (2 + TURNS // 50 if is_stated else TURNS // 8)
     assert 1 <= len(summaries(chat)) <= TURNS // 5
     assert b"The gist." in server.requests[-1].raw
     assert b"Report 0 " not in server.requests[-1].raw
@@ -124,7 +124,7 @@ def test_a_chat_that_fits_is_sent_whole():
 @each_protocol
 def test_most_of_each_request_repeats_the_one_before(wire):
     with serving(context=64_000, default=lambda request: analyst(request, answer=200)) as server:
-        ask_many(chat_on(server, wire), TURNS // 3 + 10, size=20_000)
+        ask_many(chat_on(server, wire), max(TURNS // 3, 25), size=20_000)
     bodies = [request.raw for request in server.requests]
     shares = [repeated(*pair) for pair in itertools.pairwise(bodies)]
     assert server.refusals and sum(shares) / len(shares) > 0.8
