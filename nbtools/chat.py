@@ -12,10 +12,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from nbtools import frontend, protocols
 from nbtools import view as view  # It teaches a Turn to display itself.
 from nbtools.errors import ConfigError
+from nbtools.loop import compaction, fitting, nesting
 from nbtools.loop.conversation import Conversation, Question, Watcher
 from nbtools.loop.plan import Options, Plan, User, make_plan
 from nbtools.loop.results import Results
+from nbtools.models import prices
+from nbtools.models.budget import Budget, Spending
 from nbtools.models.model import Model
+from nbtools.models.prices import GivenPrice, Price
 from nbtools.models.route import Route
 from nbtools.protocols import history
 from nbtools.record import Call, Json, Turn, Usage
@@ -62,7 +66,8 @@ class Chat:
 
     What is not set is not sent. `approve(call)` decides on tools that need confirmation: True
     allows, and False or a reason denies. `timeout` is how many seconds a server may stay silent.
-    `max_result` is how many characters the model gets of a result or a variable.
+    `max_result` is how many characters the model gets of a result or a variable. No request
+    starts once `spent` reaches `cost_limit`, in US dollars, or `token_limit`.
     """
 
     system = _Setting[str | None]()
@@ -75,6 +80,8 @@ class Chat:
     effort = _Setting[str | None]()
     max_result = _Setting[int | None]()
     extra_body = _Setting[Mapping[str, Any] | None]()
+    cost_limit = _Setting[float | None]()
+    token_limit = _Setting[int | None]()
 
     def __init__(
         self,
@@ -96,6 +103,9 @@ class Chat:
         extra_body: Mapping[str, Any] | None = None,
         approve: Approve | None = None,
         max_result: int | None = None,
+        cost_limit: float | None = None,
+        token_limit: int | None = None,
+        price: GivenPrice | None = None,
     ) -> None:
         self.route = Route()
         self.route.change(model, base_url, protocol, api_key, key_env, headers)
@@ -109,7 +119,11 @@ class Chat:
             effort=effort,
             max_result=max_result,
             extra_body=extra_body,
+            cost_limit=cost_limit,
+            token_limit=token_limit,
         )
+        self.price = price
+        self.spending = Spending()
         self.tools = tools
         self.approve = approve
         self.last_map: Batch | None = None
@@ -192,6 +206,28 @@ class Chat:
     def usage(self) -> Usage:
         return sum((turn.usage for turn in self.turns), Usage())
 
+    @property
+    def spent(self) -> Usage:
+        """All that this chat has used, which is what its limits count.
+
+            chat.spent.cost
+
+        Unlike `usage`, it includes maps, and turns that have left the history.
+        """
+        return self.spending.total
+
+    @property
+    def price(self) -> Price | None:
+        """The dollars for a million tokens in and out, if they were given for the present model.
+
+        chat.price = (3, 15)
+        """
+        return self.route.price
+
+    @price.setter
+    def price(self, price: GivenPrice | None) -> None:
+        self.route.price = prices.read(price)
+
     def ask(
         self,
         prompt: str,
@@ -257,25 +293,54 @@ class Chat:
         choice: str = "auto",
         max_rounds: int | None = None,
         variables: Mapping[str, object] | None = None,
-        resume: Batch | bool = True,
+        resume: Batch | bool | None = None,
+        save: str | os.PathLike[str] | None = None,
+        rpm: float | None = None,
     ) -> Batch:
         """Run one independent turn for each prompt, without this chat's history.
 
             chat.map("Rate this review: " + df.review, schema=Rating).to_frame()
 
-        The same call after an Interrupt goes on where it stopped, unless `resume` is False.
-        `resume=turns` keeps the good rows of an earlier result and asks the rest again.
+        After an Interrupt or the kernel's death, the same call goes on where it stopped. If
+        anything has changed since, it raises: `resume=True` then keeps the old rows, and False
+        asks again. `resume=turns` keeps the good rows of an earlier result. `save` names a file
+        in which the rows stay. `rpm` is the most requests to send in a minute. An outage is waited
+        out for ten minutes.
         """
         from nbtools.batch.batch import Batch
+        from nbtools.batch.journal.journal import Journal
         from nbtools.batch.workers import Workers
 
         plan = self.plan(Options(choice, max_rounds, schema, variables))
-        batch = Batch(prompts, plan, self.route.endpoint)
-        batch.fill(resume, self.last_map)
-        workers = Workers(batch, plan, concurrency, frontend.ProgressBar())
-        self.last_map = batch
-        run_blocking(workers)
+        batch = Batch(prompts, plan.setup)
+        with Journal(batch, plan, self.route.endpoint, resume, save) as journal:
+            workers = Workers(batch, journal, plan, concurrency, frontend.ProgressBar(), rpm)
+            self.last_map = batch
+            run_blocking(workers)
         return batch
+
+    def as_tool(self, name: str, description: str) -> Tool:
+        """Make a tool through which another chat can put a question to this one.
+
+            lead = Chat("gpt-5.5", tools=[analyst.as_tool("analyst", "Queries the sales data.")])
+
+        Each call starts with no history, and adds nothing to `turns`. `call.turns` has its turn.
+        """
+        from nbtools.loop.delegation import chat_tool
+
+        return chat_tool(name, description, lambda: self.plan(Options()), lambda: self.tools)
+
+    def compact(self) -> Turn | None:
+        """Have the model sum up the turns so far, and send that summary in their place from now on.
+
+            print(chat.compact().text)
+
+        The turns stay, and the one that is returned joins them. With nothing new to sum up, nothing
+        is asked and None is returned.
+        """
+        if compaction.is_needless(self.turns):
+            return None
+        return run_blocking(self.compaction(self.plan(Options())))
 
     def reset(self) -> None:
         """Forget the turns, and what refusals have taught. The settings and the tools stay."""
@@ -350,11 +415,22 @@ class Chat:
         user = self._user(approve)
         if tools is None:
             tools = list(self.tools)
+        if user.outer:
+            user.outer.check_depth()
+            model = model or user.outer.model(self.route.model)
         model = model or self.route.model()
-        return make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+        last = fitting.last_answered(self.turns)
+        if last:
+            model.recall_context(last.round)
+        plan = make_plan(model, self.settings, tools, options, user, self._conversation.counts)
+        return dataclasses.replace(plan, budget=self._budget(user))
+
+    def _budget(self, user: User) -> Budget:
+        budget = Budget(self.spending, self.cost_limit, self.token_limit)
+        return budget.within(user.outer.terms.budget) if user.outer else budget
 
     def _user(self, approve: Approve | None = None) -> User:
-        return User(
+        user = User(
             self.approve or approve or frontend.ask_approval,
             frontend.ask_key,
             frontend.Status(),
@@ -362,6 +438,8 @@ class Chat:
             frontend.user_namespace(),
             _Owner(self),
         )
+        outer = nesting.outer_call()
+        return outer.lend(user, self.approve) if outer else user
 
     def question(
         self,
@@ -371,6 +449,11 @@ class Chat:
     ) -> Question:
         """The task of a turn that follows the chat's turns."""
         return Question(self._conversation, plan, text, watcher)
+
+    def compaction(self, plan: Plan, watcher: Watcher | None = None) -> Question:
+        """The task of a turn that sums up the chat's turns."""
+        kind = compaction.CompactionRun
+        return Question(self._conversation, plan, compaction.QUESTION, watcher, kind)
 
     def __repr__(self) -> str:
         name = self.model or "with no model"
@@ -410,7 +493,9 @@ def rerun_call(
         )
     chat = origin.owner.chat()
     limit = chat.max_result or describe.LIMIT
-    rerun = Rerun(call, origin, list(chat.tools), chat._user(), chat._conversation.counts, limit)
+    user = chat._user()
+    counts = chat._conversation.counts
+    rerun = Rerun(call, origin, list(chat.tools), user, counts, limit, chat._budget(user))
     rerun.prepare(changes, mentions or {})
     new = run_blocking(rerun)
     if frontend.shell():

@@ -7,6 +7,7 @@ Error
  │   ├─ QuotaError
  │   ├─ NotFoundError
  │   └─ ContextError
+ ├─ BudgetError
  ├─ ModelError
  ├─ LocalModelError
  ├─ RecordError
@@ -31,6 +32,13 @@ class Error(Exception):
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback: the message already names the fix.
         return [f"{type(self).__name__}: {self}"]
+
+
+def shown_briefly(interrupt: KeyboardInterrupt, words: str = "") -> KeyboardInterrupt:
+    """Have IPython show an Interrupt as one line. It still stops Run All."""
+    line = f"KeyboardInterrupt: {words}" if words else "KeyboardInterrupt"
+    vars(interrupt)["_render_traceback_"] = lambda: [line]
+    return interrupt
 
 
 class ConfigError(Error, ValueError):
@@ -82,6 +90,10 @@ class ContextError(RequestError):
 
     context_tokens: int | None = None
     request_tokens: int | None = None
+
+
+class BudgetError(Error):
+    """A request was not sent: a limit on spending is reached, or its price is unknown under one."""
 
 
 class ModelError(Error):

@@ -8,7 +8,9 @@ from typing import Any
 from nbtools import keys
 from nbtools.errors import ConfigError
 from nbtools.loop import variables
+from nbtools.loop.nesting import OuterCall
 from nbtools.models import credentials, redaction
+from nbtools.models.budget import Budget
 from nbtools.models.model import KEPT_REPLY_BYTES, Model, Report
 from nbtools.models.throttle import Throttle
 from nbtools.protocols import jsontext
@@ -41,6 +43,8 @@ class User:
     """The globals of the user's cells."""
     owner: object = None
     """As in `Origin.owner`."""
+    outer: OuterCall | None = None
+    """The call whose tool is asking, through which the user is then reached."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +86,11 @@ class Plan:
     listeners: Sequence[Listener] = ()
     throttle: Throttle | None = None
     kept_reply_bytes: int = KEPT_REPLY_BYTES
+    budget: Budget = dataclasses.field(default_factory=Budget)
+
+    @property
+    def outer(self) -> OuterCall | None:
+        return self.user.outer
 
 
 def make_plan(

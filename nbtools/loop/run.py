@@ -5,15 +5,19 @@ loop decides nothing itself. `Policy` says what comes next, a `Model` gives
 replies, a `Runner` runs calls, and the `Recorder` writes it all down.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from nbtools.errors import ConfigError, Error, ModelError
-from nbtools.loop import suspects, text_answers
+from nbtools.loop import half_done, suspects, text_answers
+from nbtools.loop.fitting import Fitter
+from nbtools.loop.nesting import Terms
 from nbtools.loop.plan import Plan
 from nbtools.loop.policy import Policy
 from nbtools.models.model import Context, EndedAsSaved
 from nbtools.protocols import failures
 from nbtools.record import Text, Turn, TurnStatus, call_results, history_digest
+from nbtools.record.events import Listener
 from nbtools.record.frozen import FrozenList
 from nbtools.record.recorder import Recorder
 from nbtools.record.turn import LiveTurn
@@ -27,6 +31,8 @@ from nbtools.util.text import one_line
 
 class TurnRun:
     """One turn, from its question to its end."""
+
+    is_compaction = False
 
     def __init__(self, plan: Plan, question: object, history: Sequence[Turn], chat: str) -> None:
         """Open the turn. Nothing is sent until `run`. `chat` is the id of its conversation."""
@@ -44,6 +50,7 @@ class TurnRun:
             parent=seen[-1].id if seen else None,
             history_digest=history_digest(seen),
             context_tokens=plan.context_tokens,
+            compaction=self.is_compaction,
         )
         self._plan = plan
         self.history = list(history)
@@ -51,8 +58,24 @@ class TurnRun:
         live.conversation = self.history
         self._recorder = Recorder(asked, live, plan.listeners)
         self.turn = self._recorder.turn
+        if plan.outer:
+            plan.outer.take(self._recorder)
+            self._plan = dataclasses.replace(plan, model=plan.model.for_turn(question))
         self.post_mortems: PostMortems | None = None
         """Where to keep the frames of failed calls. The rows of a map keep none."""
+
+    def take_over(self, earlier: Turn, journal: Listener) -> None:
+        """Go on from the last finished call of an earlier attempt, and write all to a journal."""
+        self._recorder.journal = journal
+        rounds = half_done.rounds_to_keep(earlier)
+        if not rounds:
+            return
+        names = [call.ref for round in rounds for call in round.calls if call.ref]
+        for name in names:
+            self._plan.counts.reserve(name)
+        self._recorder.rounds_taken_over(
+            rounds, {name: earlier.live.objects[name] for name in names}
+        )
 
     def run(self, caller: Caller) -> Turn:
         """Carry the turn to its end. However that comes, it is closed and whole."""
@@ -98,10 +121,14 @@ class TurnRun:
         policy = Policy(plan.setup, plan.choice, plan.settings.max_rounds)
         context = self._context(caller)
         runner = self._runner(caller)
+        ending = half_done.catch_up(policy, recorder, runner)
+        if ending:
+            return ending
+        fitter = Fitter(plan.model, context)
         while True:
             caller.token.check()
             recorder.round_started(policy.choice, policy.instruction)
-            reply = text_answers.as_call(plan.model.reply(context), plan.setup, recorder.round)
+            reply = text_answers.as_call(fitter.reply(), plan.setup, recorder.round)
             reply = runner.identify(reply)
             recorder.reply_received(reply)
 
@@ -138,6 +165,7 @@ class TurnRun:
             plan.user.report,
             plan.throttle,
             plan.kept_reply_bytes,
+            budget=plan.budget,
         )
 
     def _runner(self, caller: Caller) -> Runner:
@@ -149,6 +177,7 @@ class TurnRun:
             plan.max_result,
             plan.user.detours,
             self.post_mortems,
+            terms=Terms(plan.budget, plan.outer, plan.model),
         )
         names = Names([*self.history, self.turn], plan.counts, plan.user.namespace)
         return Runner(equipment, names, self._recorder, caller)

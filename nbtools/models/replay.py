@@ -6,15 +6,19 @@ later turns saw what those left, so they could not replay without it. The rule i
 is taken from the record:
 
 - A call that was cut short, or that found a name stale, does not run and gets its saved result.
+- So does a call with an inner turn that ended early, or with more of them than were saved.
 - A turn that ended early ends at the same place, with the same status and partial answer. Nothing
   is raised, so Run All goes on.
+
+A chat inside a tool is served in the same way, from the turns that the saved call holds.
 
 Under `--live` the user would rather have an answer, so a turn ends early again only where a later
 saved turn needs it to, and only once. Running its cell again then asks the model.
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from typing import NoReturn
 
 from nbtools.errors import ReplayError
@@ -28,6 +32,10 @@ _AS_RECORDED = "When it was recorded"
 _STALE_NAME = (
     f"{_AS_RECORDED}, a call named an object that could no longer be had. "
     "It gets the same result, and does not run."
+)
+_INNER_TURNS = (
+    f"{_AS_RECORDED}, a tool asked another chat, whose turns ended early or were too many to save. "
+    "That call gets the same result, and does not run."
 )
 _UPGRADED = (
     "\nUnless you made this change, the cause is the upgrade: nbtools 0.1.0 recorded this turn, "
@@ -48,6 +56,7 @@ class Recording:
         """Whether the model is asked where a request differs."""
         self._cells = {turn: cell for turn, cell in cells.items() if is_recording(turn)}
         self._unused = dict.fromkeys(self._cells)
+        self._choosing = threading.Lock()
         self._followed = {turn.parent for turn in self._cells}
         """The ids of the turns that another followed, until their early end is claimed."""
         self._by_question: dict[str, list[Turn]] = {}
@@ -66,9 +75,11 @@ class Recording:
             same_cell = cell is not None and self._cells[saved] == cell
             return same_request, same_cell, saved in self._unused
 
-        best = max(self._candidates(turn.question, cell), key=likeness, default=None)
-        if best is not None:
-            self._unused.pop(best, None)
+        # The rows of an inner map choose at the same time, and may share a question.
+        with self._choosing:
+            best = max(self._candidates(turn.question, cell), key=likeness, default=None)
+            if best is not None:
+                self._unused.pop(best, None)
         return best
 
     def claim_early_end(self, saved: Turn) -> bool:
@@ -110,10 +121,17 @@ class ReplayModel(Model):
         self._ends_early = False
         """Whether this turn is to end where the saved one was interrupted or failed."""
         self._question = question
+        self._inner: dict[Call, Recording] = {}
+        """The saved turns of the chats inside each call."""
 
     @property
     def context_tokens(self) -> int | None:
-        if self._recording.live and not self._recording.has_question(self._question):
+        if self._question:
+            is_saved = self._recording.has_question(self._question)
+        else:
+            # An inner chat's question is not known yet, so the next saved turn stands for it.
+            is_saved = not self._recording.is_used_up
+        if self._recording.live and not is_saved:
             return self._real().context_tokens
         return self._recording.context_tokens(self._question, self._cell)
 
@@ -125,7 +143,7 @@ class ReplayModel(Model):
         if self._departed:
             return self._real().reply(context)
         turn = context.recorder.turn
-        index = len(turn.rounds) - 1
+        index = len(turn.reply_rounds) - 1
         if index == 0:
             self._saved = self._recording.nearest(turn, self._cell)
         if self._saved is None:
@@ -139,11 +157,29 @@ class ReplayModel(Model):
             self._ends_early = self._recording.claim_early_end(self._saved)
         return self._serve(self._saved, index, context)
 
+    def replay_compaction(self, context: Context) -> bool:
+        recorder = context.recorder
+        saved = self._recording.nearest(recorder.turn, self._cell)
+        if saved is None or not saved.compaction:
+            self._leave("the notebook has no saved summary for this compaction")
+        elif saved.history_digest != recorder.turn.history_digest:
+            self._leave("the turns before this one are not those that the saved summary covers")
+        elif saved.ended_well or self._recording.claim_early_end(saved):
+            for summary in saved.rounds:
+                recorder.summary_replayed(summary)
+            recorder.turn_ended(saved.status, saved.error)
+            return True
+        self._departed = True
+        return False
+
+    def could_have_sent(self, round: Round) -> bool:
+        return self.is_replaying or self._real().could_have_sent(round)
+
     def saved_results(self, context: Context) -> Mapping[Call, Call]:
         if self._departed or self._saved is None:
             return {}
         recorder = context.recorder
-        saved_round = self._saved.rounds[len(recorder.turn.rounds) - 1]
+        saved_round = self._saved.reply_rounds[len(recorder.turn.reply_rounds) - 1]
         results = {}
         # The loop may have read a call out of the saved text, which the saved round then lacks.
         for call, saved in zip(recorder.round.calls, saved_round.calls, strict=False):
@@ -151,47 +187,79 @@ class ReplayModel(Model):
                 results[call] = saved
         return results
 
+    def inside(self, call: Call, turn: Turn, own: Callable[[], Model]) -> Model:
+        if self._departed or self._saved is None:
+            return own()
+        saved_calls = dict(zip(turn.calls, self._saved.calls, strict=False))
+        saved_turns = saved_calls[call].turns if call in saved_calls else ()
+        recording = Recording(dict.fromkeys(saved_turns), self._recording.live)
+        return ReplayModel(self._inner.setdefault(call, recording), "", None, own)
+
+    def for_turn(self, question: str) -> Model:
+        return ReplayModel(self._recording, question, self._cell, self._real)
+
     def round_settled(self, context: Context) -> None:
         saved = self._saved
         if self._departed or saved is None or not self._ends_early:
             return
         turn = context.recorder.turn
-        if len(turn.rounds) < len(saved.rounds):
+        if len(turn.reply_rounds) < len(saved.reply_rounds):
             return
         # If a result differs, the next round reports that like any other difference.
-        if not differences.of_results(saved, turn, len(turn.rounds) - 1):
+        if not differences.of_results(saved, turn, len(turn.reply_rounds) - 1):
             _end_as(saved, context)
 
     def _serve(self, saved: Turn, index: int, context: Context) -> Reply:
         """The reply to a request that is as it was."""
+        if index < self._replies_to_serve(saved) or self._ends_early:
+            for summary in _summaries_before(saved, index):
+                context.recorder.summary_replayed(summary)
         if index < self._replies_to_serve(saved):
-            context.recorder.round_replayed(saved.rounds[index])
-            return _reply_of(saved.rounds[index])
+            context.recorder.round_replayed(saved.reply_rounds[index])
+            return _reply_of(saved.reply_rounds[index])
         if not self._ends_early:
             reason = f"the saved turn ended as {saved.status} before the reply to round {index + 1}"
             return self._depart(reason, context)
         # A turn may have been interrupted before its first round began.
-        context.recorder.round_replayed(saved.rounds[index] if saved.rounds else Round())
+        context.recorder.round_replayed(
+            saved.reply_rounds[index] if saved.reply_rounds else Round()
+        )
         _end_as(saved, context)
 
     def _replies_to_serve(self, saved: Turn) -> int:
-        whole = len(list(itertools.takewhile(lambda round: round.stop, saved.rounds)))
+        whole = len(list(itertools.takewhile(lambda round: round.stop, saved.reply_rounds)))
         if not self._ends_early and _failed_on_its_last_reply(saved):
             # That reply would only fail the turn again.
             return whole - 1
         return whole
 
     def _keeps_its_result(self, saved: Call) -> bool:
-        return saved.stale_name or (self._ends_early and _was_cut_short(saved))
+        if _was_cut_short(saved):
+            return self._ends_early
+        return saved.stale_name or _lacks_inner_replies(saved)
 
-    def _depart(self, difference: str, context: Context) -> Reply:
+    def _leave(self, difference: str) -> None:
+        """Raise ReplayError, unless the model may be asked instead."""
         if not self._recording.live:
             raise ReplayError(
                 f"{_NOT_REPLAYED}: {difference}\nTo ask the model instead: %chat --replay --live"
             )
+
+    def _depart(self, difference: str, context: Context) -> Reply:
+        self._leave(difference)
         context.recorder.round_noted(f"{_NOT_REPLAYED}, so the model was asked: {difference}")
         self._departed = True
         return self._real().reply(context)
+
+
+def _summaries_before(saved: Turn, index: int) -> Iterator[Round]:
+    """The summaries that were made for the request of reply round `index`."""
+    replies = 0
+    for round in saved.rounds:
+        if round.purpose == "reply":
+            replies += 1
+        elif replies == index:
+            yield round
 
 
 def _end_as(saved: Turn, context: Context) -> NoReturn:
@@ -208,11 +276,18 @@ def _was_cut_short(call: Call) -> bool:
     return call.status == "interrupted"
 
 
+def _lacks_inner_replies(call: Call) -> bool:
+    """Whether its tool, if it ran again, would ask for replies that the record does not have."""
+    if _was_cut_short(call):
+        return False
+    return call.unsaved is not None or any(turn.ended_early for turn in call.turns)
+
+
 def _failed_on_its_last_reply(saved: Turn) -> bool:
     """Whether the model was at fault, as when it ignores a forced choice twice."""
-    if saved.status != "failed" or not saved.rounds:
+    if saved.status != "failed" or not saved.reply_rounds:
         return False
-    last = saved.rounds[-1]
+    last = saved.reply_rounds[-1]
     return last.stop is not None and not any(map(_was_cut_short, last.calls))
 
 
@@ -226,6 +301,8 @@ def _reply_of(saved: Round) -> Reply:
     notes = [note for note in saved.notes if not note.startswith((_NOT_REPLAYED, _AS_RECORDED))]
     if any(call.stale_name for call in saved.calls):
         notes.append(_STALE_NAME)
+    if any(map(_lacks_inner_replies, saved.calls)):
+        notes.append(_INNER_TURNS)
     parts = [_as_it_came(part) for part in saved.parts]
     return Reply(parts, saved.stop, saved.usage, saved.native, notes)
 

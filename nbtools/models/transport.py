@@ -23,7 +23,7 @@ from nbtools.models import connections
 from nbtools.models.connections import Connection, Pool
 from nbtools.models.model import KEPT_REPLY_BYTES
 from nbtools.protocols import failures
-from nbtools.protocols.draft import Draft
+from nbtools.protocols.draft import MALFORMED, Draft
 from nbtools.record import Reply
 from nbtools.stopping.token import CancelToken, Stopped
 from nbtools.stopping.watchdog import Watch
@@ -37,8 +37,6 @@ AFTER_STOP_SECONDS = 10.0
 # The same after its last event, when only the end of the body can.
 AFTER_END_SECONDS = 0.2
 
-# A decoder raises one of these when a reply is not shaped as its protocol says.
-_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
 _DROPPED = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 
@@ -72,6 +70,14 @@ class Post:
         self._last_progress = (-1, 0, 0.0)
         """The progress at the watchdog's last look, with the size and the time when it was new."""
         self._stalled = False
+        self._was_sent = False
+
+    @property
+    def was_taken(self) -> bool:
+        """Whether the whole request went out, and the server has not refused it."""
+        if self.status is None:
+            return self._was_sent
+        return httpx.codes.is_success(self.status)
 
     def send(self, pool: Pool, keep_alive: bool, on_growth: Callable[[], bool]) -> Reply:
         """Raises RequestError. `on_growth` hears that the draft has grown, until it says False."""
@@ -137,6 +143,9 @@ class Post:
             connection.trace(event, info)
             if event.endswith("send_request_headers.started"):
                 token.check()  # A stop may have come while there was no socket to shut down.
+            # The CONNECT that opens a proxy's tunnel is not this request.
+            if event.endswith("receive_response_headers.started"):
+                self._was_sent = info["request"].method != b"CONNECT"
 
         connect = min(self._timeout or CONNECT_SECONDS, CONNECT_SECONDS)
         timeout = httpx.Timeout(self._timeout, connect=connect)
@@ -207,7 +216,7 @@ class Post:
             yield
         except Error:
             raise
-        except _MALFORMED as error:
+        except MALFORMED as error:
             reason = one_line(str(error), 100)
             message = f"The reply cannot be read ({reason}). It starts: {one_line(self._text())}"
             raise RequestError(message, transient="EOF while parsing" in reason) from None

@@ -13,9 +13,10 @@ from IPython.core.magic import (
     magics_class,
     no_var_expand,
 )
+from traitlets import Any as AnyTrait
 from traitlets import Bool, Dict, Float, Int, Unicode, observe, validate
 
-from nbtools.errors import ConfigError
+from nbtools.errors import ConfigError, shown_briefly
 from nbtools.notebook.history import location
 from nbtools.settings import RULES, Settings
 
@@ -49,6 +50,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
 
     model = Unicode("", help="The model, until %chat chooses one.").tag(config=True)
     widget = Bool(True, help="Use the live widget where it works.").tag(config=True)
+    price = AnyTrait(None, help="Dollars for a million tokens: IN,OUT.").tag(config=True)
 
     shell: Any
     raw_cell = ""
@@ -64,6 +66,7 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             session = Session(self.shell.user_ns)
             values = {name: getattr(self, name) for name in _CONFIGURABLE}
             session.chat.settings = Settings(**values)
+            session.chat.price = self.price
             self._session = session
             session.before_cell(self.widget)
             session.chat.route.default = self.model
@@ -78,7 +81,13 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         Settings(**{proposal.trait.name: proposal.value})
         return proposal.value
 
-    @observe("model", *_CONFIGURABLE)
+    @validate("price")
+    def _checked_price(self, proposal: Any) -> Any:
+        from nbtools.models import prices
+
+        return prices.read(proposal.value)
+
+    @observe("model", "price", *_CONFIGURABLE)
     def _changed(self, change: Any) -> None:
         if self._session and (change.new or change.name != "model"):
             setattr(self._session.chat, change.name, change.new)
@@ -87,6 +96,14 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
         self.raw_cell = info.raw_cell
         if self._session:
             self._session.before_cell(self.widget)
+            self._follow_limits()
+
+    def _follow_limits(self) -> None:
+        """%chat sets these too, and %config would ignore a value that it believes is in force."""
+        for name in ("cost_limit", "token_limit", "price"):
+            value = getattr(self.session.chat, name)
+            if getattr(self, name) != value:
+                setattr(self, name, value)
 
     def after_cell(self, result: Any) -> None:
         if self._session and result is not None and not result.success:
@@ -162,7 +179,11 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
           --protocol chat|messages|responses
           --key-env NAME            the variable that holds the key for this host
           --system TEXT
+          --cost-limit USD|none     send no request once the chat has spent this much
+          --token-limit N|none      the same in tokens, such as 200k
+          --price IN,OUT|none       this model's dollars for a million tokens
           --reset                   forget the turns
+          --compact                 send the model's summary in the place of the turns so far
           --resume [PATH]           restore the turns from the saved notebook
           --replay [PATH] [--live]  answer from the saved notebook; --live asks where it cannot
           --no-replay               leave replay
@@ -176,7 +197,8 @@ class NBTools(_ConfigurableMagics):  # type: ignore[misc]
             options = lines.chat_parser().read(lines.split(line))
             # No hook has seen this cell if it has only just loaded the extension again.
             self.session.before_cell(self.widget)
-            chat_commands.chat(self.shell, self.session, options)
+            chat_commands.chat(self.shell, self.session, options, self.widget)
+            self._follow_limits()
 
     @no_var_expand
     @line_cell_magic
@@ -235,7 +257,7 @@ def _briefly() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as interrupt:
-        vars(interrupt)["_render_traceback_"] = lambda: ["KeyboardInterrupt"]
+        shown_briefly(interrupt)
         raise
 
 

@@ -36,7 +36,7 @@ from nbtools.record.parts import (
 from nbtools.record.recipe import Recipe
 from nbtools.record.services import Origin, Services
 from nbtools.record.setup import Json, Setup
-from nbtools.record.usage import Usage
+from nbtools.record.usage import NO_USAGE, Usage
 from nbtools.util.text import fingerprint
 
 CallStatus = Literal[
@@ -55,6 +55,7 @@ TurnStatus = Literal["running", "done", "limit", "truncated", "refused", "interr
 Stop = Literal["end", "pause", "truncated", "refused"]
 
 UNFINISHED = ("pending", "waiting", "running")
+FAILED = ("error", "invalid", "timeout")
 
 
 class Missing(enum.Enum):
@@ -92,6 +93,15 @@ class Review:
     code: str = ""
     """The parameter that holds Python source, if one does."""
     remarks: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Unsaved:
+    """Stands for the inner turns of a call that were too many or too large to save."""
+
+    turns: int
+    failed: int
+    usage: Usage
 
 
 @dataclass(slots=True)
@@ -150,6 +160,8 @@ class Call:
     """It is invalid because it named an object that was lost, rebound or used up."""
     turns: FrozenList[Turn] = field(default_factory=FrozenList)
     """The turns of chats that ran inside the tool."""
+    unsaved: Unsaved | None = None
+    """In a call that was loaded, what `turns` lacks."""
     recipe: Recipe | None = None
     """How to make the call again, if it ran to its end."""
 
@@ -183,6 +195,17 @@ class Call:
     def value(self) -> Any:
         """The object that the tool returned."""
         return self.live.value
+
+    @property
+    def has_asked(self) -> bool:
+        """Whether its tool asked a chat."""
+        return bool(self.turns or self.unsaved)
+
+    @property
+    def usage(self) -> Usage:
+        """What the chats inside its tool used."""
+        unsaved = self.unsaved.usage if self.unsaved else Usage()
+        return sum((turn.usage for turn in self.turns), unsaved)
 
     @property
     def attachments(self) -> list[Attachment]:
@@ -236,10 +259,22 @@ class Reply:
 class Shortening:
     """What a request left out of the history so that it would fit the model's context."""
 
+    summarized_turns: int = 0
+    """How many of the oldest turns gave way to a summary. A summary round covers this many."""
+    digest: str = ""
+    """Stands for those turns, as in `Turn.history_digest`. A summary serves no others."""
+    dropped_turns: int = 0
+    """How many turns after those were left out with no summary."""
     stubbed_calls: int = 0
-    """How many of the oldest calls had their results sent as stubs."""
-    summarized_turns: tuple[str, ...] = ()
-    """The ids of the turns that gave way to a summary."""
+    """How many of the oldest long results in the remaining turns were sent as stubs."""
+    stubbed_questions: int = 0
+    """The same, for the questions that have long variables or files."""
+    cut_to: int | None = None
+    """The characters that were sent of each result that was new. At 0, they went as stubs."""
+    context_tokens: int | None = None
+    """The size of the context that it was made to fit."""
+    is_guess: bool = False
+    """No server stated that size, so it was judged from a refusal."""
 
 
 class Streaming(Protocol):
@@ -294,7 +329,8 @@ class Round:
     parts: FrozenList[ReplyPart] = field(default_factory=FrozenList)
     stop: Stop | None = None
     """None until a whole reply has come."""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = NO_USAGE
+    """That of every attempt that was billed, and not only of the one that gave the reply."""
     native: list[Json] | None = None
     """The blocks of the reply that only its `origin` understands."""
     origin: str = ""
@@ -306,7 +342,7 @@ class Round:
     host: str = ""
     protocol: str = ""
     keyless: bool = False
-    """The request carried no key, so nobody was billed for it."""
+    """The request carried no key, so list prices did not apply to it."""
     scripted: bool = False
     replayed: bool = False
     retries: FrozenList[str] = field(default_factory=FrozenList)
@@ -343,7 +379,19 @@ class Round:
     @property
     def kept(self) -> bool:
         """Whether later requests hold this round. A refusal would only provoke more of them."""
-        return self.stop is not None and self.stop != "refused"
+        return self.purpose == "reply" and self.stop is not None and self.stop != "refused"
+
+    @property
+    def answered_calls(self) -> list[Call]:
+        """The calls whose results the next request holds."""
+        if not self.kept or self.stop == "truncated":
+            return []
+        return self.own_calls
+
+    @property
+    def says_something(self) -> bool:
+        """Whether its reply came with text that is no refusal."""
+        return self.stop in ("end", "truncated") and bool(self.text.strip())
 
     @property
     def request(self) -> Json:
@@ -435,6 +483,8 @@ class Turn:
     """The size of the model's context, where it was known. Results were cut to suit it."""
     imported: bool = False
     """It took place in other software, so its times and its usage are unknown."""
+    compaction: bool = False
+    """The user asked for a summary of the turns before it, and it has only summary rounds."""
 
     @cached_property
     def live(self) -> LiveTurn:
@@ -465,6 +515,11 @@ class Turn:
         return [part for part in self.parts if isinstance(part, Attachment)]
 
     @property
+    def reply_rounds(self) -> list[Round]:
+        """The rounds that lead to its answer, which summaries of earlier turns do not."""
+        return [round for round in self.rounds if round.purpose == "reply"]
+
+    @property
     def calls(self) -> list[Call]:
         return [call for round in self.rounds for call in round.calls]
 
@@ -479,7 +534,14 @@ class Turn:
 
     @property
     def usage(self) -> Usage:
-        return sum((round.usage for round in self.rounds), Usage())
+        """What its own requests used, and those of the chats inside its tools."""
+        total = Usage()
+        for round in self.rounds:
+            total += round.usage
+            for part in round.parts:
+                if isinstance(part, Call) and part.has_asked:
+                    total += part.usage
+        return total
 
     @property
     def ended_well(self) -> bool:
@@ -495,7 +557,7 @@ class Turn:
 
         It is a blank one if the turn ended before its request could start.
         """
-        if not self.ended_early or self.withheld:
+        if not self.ended_early or self.withheld or self.compaction:
             return None
         if not self.rounds or self.rounds[-1].stop == "pause":
             return Round()
@@ -525,10 +587,11 @@ class Turn:
         if answer:
             return answer.written
         # A paused reply goes on in the next round, so the answer may span several.
-        start = max(len(self.rounds) - 1, 0)
-        while start and self.rounds[start - 1].stop == "pause":
+        rounds = self.rounds if self.compaction else self.reply_rounds
+        start = max(len(rounds) - 1, 0)
+        while start and rounds[start - 1].stop == "pause":
             start -= 1
-        return "".join([round.text for round in self.rounds[start:]])
+        return "".join([round.text for round in rounds[start:]])
 
     @cached_property
     def digest(self) -> str:

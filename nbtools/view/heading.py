@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+from nbtools.models import price_list
 from nbtools.record import Call, Round, Turn, Usage
+from nbtools.record.turn import FAILED
+from nbtools.util import amounts
 from nbtools.util.text import count, one_line
-from nbtools.view import prices
-from nbtools.view.outline import FAILED
+from nbtools.view import inner
 
 _TURN_ALERTS = {
     "limit": "stopped at max_rounds",
@@ -32,12 +34,13 @@ class Header:
 def header(turn: Turn) -> Header:
     rounds = list(turn.rounds)
     calls = turn.calls
+    usage = turn.usage
     named = _last_with_model(rounds)
     return Header(
         model=one_line(named.model, 60) or "nbtools",
         facts=_source_facts(named.host, rounds) + _counts(rounds, calls),
-        alert=_alert(turn, calls),
-        totals=_token_totals(turn.usage) + _cost_total(turn),
+        alert=_alert(turn),
+        totals=_token_totals(usage) + _cost_total(usage, rounds),
     )
 
 
@@ -70,20 +73,15 @@ def _counts(rounds: list[Round], calls: list[Call]) -> list[str]:
     failed = failures(calls)
     if failed:
         counts.append(failed)
+    if any(round.purpose == "reply" and round.shortening for round in rounds):
+        counts.append("history shortened")
     return counts
 
 
-def _alert(turn: Turn, calls: list[Call]) -> str:
-    if any(map(_is_waiting, calls)):
+def _alert(turn: Turn) -> str:
+    if inner.is_waiting(turn):
         return "waiting for you"
     return _TURN_ALERTS.get(turn.status, "")
-
-
-def _is_waiting(call: Call) -> bool:
-    """Whether the call, or any call inside it, waits for approval."""
-    if call.status == "waiting":
-        return True
-    return any(_is_waiting(inner) for turn in call.turns for inner in turn.calls)
 
 
 def _token_totals(usage: Usage) -> list[str]:
@@ -95,16 +93,18 @@ def _token_totals(usage: Usage) -> list[str]:
     totals = [tokens_in, f"{usage.output:,} out"]
     if usage.searches:
         totals.append("1 search" if usage.searches == 1 else f"{usage.searches:,} searches")
+    if usage.estimated:
+        totals.append("estimated")
     return totals
 
 
-def _cost_total(turn: Turn) -> list[str]:
-    cost = prices.cost(turn)
-    if cost is None:
+def _cost_total(usage: Usage, rounds: list[Round]) -> list[str]:
+    """What the turn cost this time, if that is known without importing the price list."""
+    if any(round.replayed for round in rounds):
+        usage = sum((round.usage for round in rounds if not round.replayed), Usage())
+    if not price_list.is_at_hand(usage) or not usage.cost:
         return []
-    if cost >= 0.1:
-        return [f"≈${cost:.2f}"]
-    return [f"≈${cost:.4f}"]
+    return [f"≈{amounts.dollars(usage.cost)}"]
 
 
 def failures(calls: list[Call]) -> str:

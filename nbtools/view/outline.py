@@ -12,21 +12,20 @@ other:
     a       what was attached         g21-40  the fold of calls 21 to 40
 
 The rows of the first turn inside call r2c1 have "r2c1i1-" before their keys. Such a turn has two
-more rows: "q" for its question, and "z" for its answer.
+more rows: "q" for its question, and "z" for its answer. If a call has too many turns to draw, the
+row "r2c1i" sums them up.
 """
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from nbtools.record import Attachment, Call, Round, Turn
-from nbtools.view import displays, streaming
+from nbtools.view import displays, inner, shortening, streaming
 
 Kind = Literal[
-    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer"
-]
-
-FAILED = ("error", "invalid", "timeout")
-"""The statuses of a call that count as failures."""
+    "attached", "round", "reasoning", "said", "note", "call", "figure", "fold", "chat", "answer",
+    "chats",
+]  # fmt: skip
 
 
 class Scope(NamedTuple):
@@ -81,23 +80,26 @@ def items(turn: Turn) -> Iterator[Item]:
 def _all_items(scope: Scope) -> Iterator[Item]:
     for item in own_items(scope):
         yield item
-        for inner in inner_scopes(item):
-            yield from _all_items(inner)
+        for inner_scope in inner_scopes(item):
+            yield from _all_items(inner_scope)
 
 
 def inner_scopes(item: Item) -> list[Scope]:
     """The turns that are drawn beneath a row."""
-    if item.kind != "call" or item.call is None or not item.call.turns:
+    if item.call is None or not item.call.turns:
+        return []
+    # The row that sums them up comes first, where there is one.
+    if item.kind != ("chats" if inner.has_more(item.call) else "call"):
         return []
     outer = item.scope
     scopes = []
-    for index, turn in enumerate(item.call.turns):
+    for index, turn in inner.drawn(item.call):
         began = item.call.started if turn.offset is None else turn.offset
         scope = Scope(
             turn,
             depth=outer.depth + 1,
             offset=outer.offset + (began or 0),
-            prefix=f"{item.key}i{index + 1}-",
+            prefix=f"{item.key.removesuffix('i')}i{index + 1}-",
             path=f"{outer.path}calls[{item.call_number - 1}].turns[{index}].",
         )
         scopes.append(scope)
@@ -122,7 +124,7 @@ def own_items(scope: Scope) -> Iterator[Item]:
 def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
     call_number = 0
     for number, round in enumerate(rounds, 1):
-        following = rounds[number] if number < len(rounds) else None
+        following = shortening.next_reply(rounds, number)
         key = f"{scope.prefix}r{number}"
         yield Item(key, "round", scope, round, number)
         if streaming.has_reasoning(round):
@@ -135,6 +137,8 @@ def _round_items(scope: Scope, rounds: list[Round]) -> Iterator[Item]:
             call_number += 1
             place = (scope, round, number, call, call_number)
             yield Item(f"{key}c{index}", "call", *place, following=following)
+            if inner.has_more(call):
+                yield Item(f"{key}c{index}i", "chats", *place)
             if displays.has_pictures(call) or call.live.dropped:
                 yield Item(f"{key}c{index}f", "figure", *place)
 
