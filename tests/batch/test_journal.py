@@ -381,12 +381,13 @@ def test_a_kernel_goes_on_where_a_process_died(model, tmp_path):
     import kernels
 
     source = """
-import os, nbtools
+import nbtools
+from os import _exit
 def send(to: str):
     with open("outbox", "a") as outbox:
         print(to, file=outbox)
     if to == "b":
-        os._exit(1)
+        _exit(1)
 chat = nbtools.Chat("m", [send], base_url={url!r})
 turns = chat.map(["a", "b", "c"], concurrency=1)
 """
