@@ -105,7 +105,7 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
     def persistent_id(self, value: Any) -> int | None:
-        kind = type(value)
+        kind: Any = type(value)
         if id(value) not in self._users:
             if kind is str or kind is bytes:
                 if len(value) <= _LONGEST_COPIED:

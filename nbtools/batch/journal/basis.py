@@ -17,7 +17,7 @@ _DATA = "the value of "
 def of_settings(plan: Plan, endpoint: Endpoint | None) -> dict[str, str]:
     """The parts that no tool can change. How patiently a request is sent is not among them."""
     setup = plan.setup
-    parts = {
+    parts: dict[str, object] = {
         "the model": endpoint and endpoint.model,
         "the server": endpoint and endpoint.site,
         "the system prompt": setup.system,
