@@ -151,7 +151,8 @@ class Fitter:
         estimate = self._estimate(self._recorder.round.shortening)
         counted, added = self._counted_and_added()
         if counted:
-            self._scale = (counted + _PRIOR_TOKENS) / (max(estimate - added, 0) + _PRIOR_TOKENS)
+            ratio = (counted + _PRIOR_TOKENS) / (max(estimate - added, 0) + _PRIOR_TOKENS)
+            self._scale = max(counted + added * ratio, 1) / estimate
         return estimate * self._scale
 
     def _learn(self, error: ContextError) -> int:

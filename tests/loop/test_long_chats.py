@@ -153,6 +153,17 @@ def test_a_result_that_is_too_large_alone_is_cut_and_shown_so(wire):
     assert len(server.refusals) == 1
 
 
+def test_the_servers_own_count_is_believed_over_the_estimate():
+    full = Reply("Noted.", usage=(1790, 2, 0))
+    with serving(Failure(400, "prompt is too long: 3000 tokens > 2048 maximum"), full) as server:
+        chat = chat_on(server)
+        with pytest.raises(ContextError):
+            chat.ask("Teach me the size")
+        chat.ask(words(3000))
+        turn = chat.ask("Report 0 english 100")
+    assert turn.rounds[0].purpose == "summary" and not server.refusals
+
+
 def test_old_variables_and_files_become_stubs(tmp_path):
     picture = tmp_path / "a.png"
     picture.write_bytes(image())
