@@ -44,9 +44,9 @@ _PRIOR_TOKENS = 1000
 
 
 class Answered(NamedTuple):
-    """A round that got its reply, and the index of its turn."""
+    """A round that got its reply, and the place of its turn in the history."""
 
-    index: int
+    place: int
     round: Round
 
 
@@ -88,13 +88,13 @@ class Fitter:
         if last is None or last.round.shortening is None:
             return None
         shortening = replace(last.round.shortening, cut_to=None)
-        if self._turns[last.index] is self._turn:
+        if self._turns[last.place] is self._turn:
             return shortening
         if self._limit is None and self._model.could_have_sent(last.round):
             self._limit, self._is_guess = shortening.context_tokens, shortening.is_guess
         made_for = shortening.context_tokens or 0
         has_more_room = self._limit is None or self._limit > made_for
-        if not has_more_room and self._still_holds(last.index, shortening):
+        if not has_more_room and self._still_holds(last.place, shortening):
             return shortening
         return self._compacted()
 
@@ -126,17 +126,17 @@ class Fitter:
         if last is None or not self._extends(last.round):
             return 0, 0
         added = sizes.of_round(last.round)
-        turn = self._turns[last.index]
+        turn = self._turns[last.place]
         if last.round.narrowed:
             # That request lacked some or all of the tools.
             added += sizes.of_setup(turn.setup)
         if turn is not self._turn:
-            between = self._turns[last.index + 1 : -1]
+            between = self._turns[last.place + 1 : -1]
             added += sum(sizes.of_turn(each) for each in between if each.digest)
             added += sizes.of_turn(self._turn)
             if turn.setup != self._turn.setup:
                 added += sizes.of_setup(self._turn.setup) - sizes.of_setup(turn.setup)
-            if turn.parent != _last_seen_id(self._turns, last.index):
+            if turn.parent != _last_seen_id(self._turns, last.place):
                 return 0, 0
         return last.round.usage.input, added
 
@@ -315,11 +315,11 @@ def fullness(turns: Sequence[Turn], context_tokens: int) -> str:
     if last is None:
         return f"{context_tokens:,} tokens"
     round = last.round
-    if _has_a_true_count(round) and _has_its_history(turns, last.index):
+    if _has_a_true_count(round) and _has_its_history(turns, last.place):
         used = round.usage.input + sizes.of_round(round)
     else:
         upcoming = [*turns, Turn(FrozenList(), turns[-1].setup)]
-        shortening = round.shortening if _has_its_history(turns, last.index) else None
+        shortening = round.shortening if _has_its_history(turns, last.place) else None
         used = sizes.of_request(upcoming, shortened.apply(upcoming, shortening))
     return f"≈{used:,.0f} of {context_tokens:,} tokens ({used / context_tokens:.0%})"
 

@@ -72,9 +72,8 @@ def apply(turns: Sequence[Turn], shortening: Shortening | None) -> Shortened:
         else:
             questions.append(owner)
     cut = with_cuts(_cuts(turns[start:], shortening))
-    stubs = cut.stubs.union(
-        calls[: shortening.stubbed_calls], questions[: shortening.stubbed_questions]
-    )
+    stubs = cut.stubs.union(calls[: shortening.stubbed_calls])
+    stubs = stubs.union(questions[: shortening.stubbed_questions])
     return Shortened(start, _preface(turns, start, shortening), stubs, cut.cuts)
 
 
