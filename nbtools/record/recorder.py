@@ -24,24 +24,21 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import json
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
-
-from pydantic_core import to_json
+from typing import Any
 
 from nbtools import keys
-from nbtools.record import call_results
+from nbtools.record import call_results, hiding
 from nbtools.record.call_results import CallResult
 from nbtools.record.events import Event, EventKind, Listener
 from nbtools.record.exchange import Exchange
 from nbtools.record.frozen import FrozenList
-from nbtools.record.parts import Citation, Document, Reasoning, Text, Variable
+from nbtools.record.parts import Reasoning, Text
 from nbtools.record.recipe import Recipe
 from nbtools.record.services import Origin
-from nbtools.record.setup import Json, Setup
+from nbtools.record.setup import Json
 from nbtools.record.turn import (
     UNFINISHED,
     Alone,
@@ -61,9 +58,6 @@ from nbtools.record.turn import (
 )
 from nbtools.record.usage import Usage
 from nbtools.stopping.token import Cause, Stopped
-from nbtools.util.text import valid_unicode
-
-Part = TypeVar("Part")
 
 _NO_REVIEW = Review()
 _LEFT_RUNNING = "It was still running when its call ended, and the rest is not recorded here."
@@ -86,8 +80,8 @@ class Recorder:
 
     def __init__(self, asked: Turn, live: LiveTurn, listeners: Sequence[Listener] = ()) -> None:
         """`asked` holds the question, and `live` the variables that it mentions."""
-        parts = FrozenList(map(_without_keys, asked.parts))
-        self.turn = dataclasses.replace(asked, parts=parts, setup=_setup_without_keys(asked.setup))
+        parts = FrozenList(map(hiding.in_part, asked.parts))
+        self.turn = dataclasses.replace(asked, parts=parts, setup=hiding.in_setup(asked.setup))
         _write(self.turn, live=live)
         self._listeners = list(listeners)
         self.journal: Listener | None = None
@@ -246,15 +240,15 @@ class Recorder:
     def reply_received(self, reply: Reply) -> None:
         with self._lock:
             round = self._open_round()
-            parts = FrozenList(map(_without_keys, reply.parts))
+            parts = FrozenList(map(hiding.in_part, reply.parts))
             for part in parts:
                 if isinstance(part, Call):
-                    _write(part, live=LiveCall(), native=_json_without_keys(part.native))
+                    _write(part, live=LiveCall(), native=hiding.in_json(part.native))
             _write(
                 round,
                 parts=parts,
                 usage=round.usage + reply.usage,
-                native=_json_without_keys(reply.native),
+                native=hiding.in_json(reply.native),
                 notes=round.notes.plus(map(keys.hide, reply.notes)),
                 stop=reply.stop,
                 ended=self.turn.clock(),
@@ -433,7 +427,7 @@ class Recorder:
             if round.stop is None and saved.rounds:
                 last = saved.rounds[-1]
                 shown = [part for part in last.parts if part not in last.own_calls]
-                _write(round, parts=FrozenList(map(_without_keys, shown)))
+                _write(round, parts=FrozenList(map(hiding.in_part, shown)))
             note = keys.hide(note)
             _write(round, notes=round.notes.plus([note]))
             self._emit("round_noted", text=note)
@@ -550,58 +544,5 @@ def _keep_draft(round: Round) -> None:
     if text:
         parts.append(Text(text))
     if parts:
-        _write(round, parts=FrozenList(map(_without_keys, parts)))
+        _write(round, parts=FrozenList(map(hiding.in_part, parts)))
     round.live.draft = None
-
-
-def _without_keys(part: Part) -> Part:
-    if isinstance(part, Call) and part.by_provider:
-        return dataclasses.replace(
-            part,
-            content=keys.hide(part.content),
-            summary=keys.hide(part.summary),
-            sources=_sources_without_keys(part.sources),
-        )
-    if isinstance(part, Text) and part.citations:
-        part = dataclasses.replace(part, citations=_sources_without_keys(part.citations))
-    if not isinstance(part, Text | Reasoning | Variable | Document):
-        return part
-    text = keys.hide(valid_unicode(part.text))
-    if text == part.text:
-        return part
-    return dataclasses.replace(part, text=text)
-
-
-def _sources_without_keys(sources: tuple[Citation, ...]) -> tuple[Citation, ...]:
-    hide = keys.hide
-    return tuple(
-        dataclasses.replace(
-            each, url=hide(each.url), title=hide(each.title), quote=hide(each.quote)
-        )
-        for each in sources
-    )
-
-
-def _json_without_keys(value: Any) -> Any:
-    if value is None or not keys.known() or not _holds_a_key(value):
-        return value
-    return json.loads(keys.hide_bytes(to_json(value)))
-
-
-def _holds_a_key(value: object) -> bool:
-    encoded = to_json(value)
-    return keys.hide_bytes(encoded) != encoded
-
-
-def _setup_without_keys(setup: Setup) -> Setup:
-    if not keys.known() or not _holds_a_key(setup):
-        return setup  # The rows of a map then share one copy.
-    tools = [
-        dataclasses.replace(
-            tool,
-            description=keys.hide(tool.description),
-            parameters=_json_without_keys(tool.parameters),
-        )
-        for tool in setup.tools
-    ]
-    return dataclasses.replace(setup, system=keys.hide(setup.system), tools=tuple(tools))
