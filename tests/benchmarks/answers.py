@@ -8,7 +8,7 @@ from report import ms, size
 # The view is closed as soon as the reply is whole, and draws, saves and sends the final page.
 TIME_THE_ENDING = """
 import time
-from nbtools.notebook.live.kernel import KernelView
+from nbtools.frontend.live.kernel import KernelView
 
 def timed_close(view, *arguments, close=KernelView.close):
     global ending
