@@ -10,7 +10,7 @@ from nbtools.util.text import count, one_line
 
 EXACT_CELLS = 5_000_000
 """The profile of a table with no more cells than this is exact, but for the next limit."""
-EXACT_OBJECTS = 2_500_000
+EXACT_OBJECTS = 1_500_000
 """How many Python objects other than text are read in full. Each costs several times as much."""
 EXACT_NUMBERS = 15_000_000
 """In a larger table, numbers and times are still read in full, if there are no more than this."""
