@@ -89,7 +89,9 @@ def test_a_reset_a_failure_and_an_interrupt_and_then_their_replay(lab, write, pr
         notebook.command("notebook:interrupt-kernel")
         notebook.wait()
         notebook.run(notebook.add("%%ask\ngo on"))
-        assert sent()[0].endswith("2] Q4b Q5 go on") and b"Half of" in provider.requests[-1].raw
+        assert (
+            sent()[0].endswith("Q3 rows Q4b Q5 go on") and b"Half of" in provider.requests[-1].raw
+        )
 
         notebook.save(), notebook.restart(), notebook.run("%load_ext"), notebook.run("%%tools")
         notebook.run(notebook.add("%chat --resume"))

@@ -2,7 +2,10 @@
 
 import asyncio
 import collections
+import contextlib
+import signal
 import sqlite3
+import time
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -16,6 +19,8 @@ from nbtools.builtin import python
 from nbtools.builtin.code.copies import Copier, shared_in
 from nbtools.builtin.code.tool import names_in
 from nbtools.running.approval import Allow
+from nbtools.stopping import signals
+from nbtools.stopping.token import current_token
 from nbtools.testing import call
 from nbtools.view.approval import full_call
 
@@ -316,3 +321,23 @@ def test_a_workspace_needs_no_model(capsys):
     assert python("1 + 1") == 2
     with pytest.raises(ConfigError, match="SyntaxError"):
         workspace.run("(")
+
+
+def test_a_time_out_during_the_setting_up_leaves_signals_as_they_were(make, monkeypatch):
+    spawn = signals.spawn
+
+    def slow_spawn(work):
+        token = current_token.get()
+        token.cancel("timeout")
+        # This is long enough for the watchdog to deliver the stop.
+        time.sleep(0.1)
+        started.append(work)
+        return spawn(work)
+
+    started = []
+    monkeypatch.setattr(signals, "spawn", slow_spawn)
+    chat = make(call("python", code="db"), "ok", tools=[python], approve=lambda _: True)
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        turn = chat.ask("?", variables={"db": db})
+    assert (turn.calls[0].status, len(started)) == ("timeout", 1)
+    assert signal.set_wakeup_fd(-1) == -1

@@ -13,6 +13,7 @@ from nbtools.builtin.code.workspace import Workspace
 from nbtools.record.turn import Review
 from nbtools.running import queries
 from nbtools.running.scope import Scope, current_scope
+from nbtools.stopping import signals
 from nbtools.stopping.token import CancelToken, current_token
 from nbtools.tools.function_signature import FunctionSignature
 from nbtools.tools.names import VERBATIM
@@ -47,8 +48,14 @@ def _run(code: Annotated[str, VERBATIM]) -> Any:
     layers = Layers(scope, usage_of(program))
     if program.awaits:
         return _run_async(program, layers)
-    with _running(layers) as namespace:
-        return Copier().copy(execution.run(program, namespace))
+    token = current_token.get() or CancelToken()
+
+    def run() -> Any:
+        with _running(layers) as namespace:
+            return signals.exposed(lambda: execution.run(program, namespace), token)
+
+    # A stop must not land in the cleaning up, which keeps the code's names and restores signals.
+    return Copier().copy(signals.shielded(run, token))
 
 
 async def _run_async(program: Program, layers: Layers) -> Any:
