@@ -167,8 +167,10 @@ class Journal:
         found = self._read_file(file)
         unwritten = _unwritten.get(file.path if file else self._path)
         # Another kernel may have started the journal afresh since, for a different call.
-        if unwritten and found and self._read.basis != unwritten.basis:
-            unwritten = None
+        if unwritten and found:
+            drifts = [*self._read.drifts, *unwritten.drifts]
+            if basis.changes(unwritten.basis, self._read.basis, drifts):
+                unwritten = None
         if unwritten:
             restoring.take_over(unwritten.batch, self._batch, self._keys)
             self._read.basis = unwritten.basis
