@@ -4,6 +4,8 @@ All work happens in `NAME.partial/`, under a lock. The last step renames the fin
 `NAME.gguf`, so this program can be killed at any moment, and the next run goes on from there.
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 from collections.abc import Callable
