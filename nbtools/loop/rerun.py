@@ -43,7 +43,8 @@ class Rerun(Task[Call]):
     ) -> None:
         if call.by_provider:
             raise ConfigError(f"The provider ran {call.name} itself, so it cannot be run here.")
-        if call.written_name == origin.turn.setup.answer_tool != "":
+        answer_tool = origin.turn.setup.answer_tool
+        if answer_tool and call.written_name == answer_tool:
             raise ConfigError("This call is the structured answer, which has no tool to run.")
         self._old = call
         self._origin = origin
